@@ -1,0 +1,1 @@
+"""What settings, rows, manifests and gate results must look like."""

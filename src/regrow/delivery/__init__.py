@@ -1,0 +1,1 @@
+"""Getting a version onto devices."""

@@ -1,0 +1,1 @@
+"""The estimators. They know arrays only: no Prefect, pandera, ONNX or files."""

@@ -1,0 +1,59 @@
+"""How kernels are compiled, and the random numbers they draw."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile on first call, keep the machine code on disk, and release the GIL."""
+    return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+
+
+def inlined(function: F) -> F:
+    """A small helper that LLVM folds into the kernels that call it."""
+    return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))
+
+
+@inlined
+def random_bits(state: np.ndarray) -> np.uint64:
+    """SplitMix64. `state` is a one-element uint64 array that belongs to one tree."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def random_fraction(state: np.ndarray) -> np.float64:
+    """Uniform on [0, 1)."""
+    return np.float64(random_bits(state) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def random_below(state: np.ndarray, limit: int) -> np.int64:
+    return np.int64(((random_bits(state) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
+
+
+class _CompileNotice(event.Listener):
+    """Explains the one long wait after an install."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("regrow."):
+            self.given = True
+            logging.getLogger(__name__).warning("Compiling regrow's kernels; later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,1 @@
+"""The regression forest with models in its leaves."""

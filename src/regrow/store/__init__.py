@@ -1,0 +1,1 @@
+"""The model folder: batches, ledger, versions and the lock."""
