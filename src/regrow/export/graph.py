@@ -1,7 +1,8 @@
 """A small builder for ONNX graphs."""
 
+import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,45 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 Shape = Sequence[int | str | None]
+Step = Callable[..., Sequence[str | None]]
+ML = "ai.onnx.ml"
 
 
 def tensor_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+    if not isinstance(value, np.ndarray):
+        return helper.make_attribute(name, value)
+    # make_attribute checks the type of every element, which would be most of a large forest's export time.
+    field = {"f": "floats", "S": "strings", "U": "strings", "O": "strings"}.get(value.dtype.kind, "ints")
+    values = value.tolist() if value.dtype.kind not in "UO" else [text.encode() for text in value.tolist()]
+    return onnx.AttributeProto(name=name, type=field.upper(), **{field: values})
+
+
 class Graph:
     """Collects operators. Values are known by name, and names depend only on the order of the calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "v") -> None:
         # onnx's own defaults are newer than any runtime that a device has.
-        self.ir_version = 7
-        self.opsets = {"": 13, "ai.onnx.ml": 2}
+        self.ir_version = 8
+        self.opsets = {"": 13, ML: 2}
         self.proto = onnx.GraphProto(name="regrow")
-        self._numbers = itertools.count()
+        self._names = (f"{prefix}{number}" for number in itertools.count())
 
     def name(self) -> str:
-        return f"v{next(self._numbers)}"
+        return next(self._names)
+
+    def require(self, opset: int) -> None:
+        """Allow operators of a later opset. Up to 17, all of opset 13 is still written the same way."""
+        self.opsets[""] = max(self.opsets[""], opset)
+
+    def subgraph(self) -> "Graph":
+        """A body for Loop, Scan or If, which can use this graph's values by name."""
+        body = copy.copy(self)
+        body.proto = onnx.GraphProto(name=self.name())
+        return body
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
         self.proto.input.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
@@ -48,8 +70,26 @@ class Graph:
         """Add an operator with one output. An input is a value's name, or a numpy constant."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         result = self.name()
-        self.proto.node.append(helper.make_node(operator, names, [result], domain=domain, **attributes))
+        node = self.proto.node.add(op_type=operator, input=names, output=[result], domain=domain)
+        node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
         return result
+
+    def loop(self, trips: str | np.generic, start: Sequence[str], step: Step) -> list[str]:
+        """Repeat `step(body, trip, *state)` at most `trips` times; give the last state, then the stacks.
+
+        `step` returns whether to go on (None for always), the next state, and any values to stack.
+        """
+        body = self.subgraph()
+        trip, going = body.input(body.name(), np.int64, []), body.input(body.name(), bool, [])
+        state = [body.name() for _ in start]
+        body.proto.input.extend(onnx.ValueInfoProto(name=name) for name in state)
+        go_on, *values = step(body, trip, *state)
+        results = [body.op("Identity", value or going) for value in (go_on, *values)]
+        body.proto.output.extend(onnx.ValueInfoProto(name=name) for name in results)
+        self.op("Loop", trips, np.True_, *start, body=body.proto)
+        outputs = self.proto.node[-1].output
+        outputs.extend(self.name() for _ in values[1:])
+        return list(outputs)
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=tensor_type(dtype))

@@ -1,0 +1,63 @@
+"""What both encodings need to know about a forest's nodes and leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regrow.errors import InputError
+from regrow.forests.nodes import Trees, Votes
+
+# Leaf numbers travel through the graph as float32.
+_MOST_LEAVES = 2**24
+
+
+class Splits(NamedTuple):
+    """The forest's splits in stored order. `node`, `left` and `right` are places in `Trees.nodes`."""
+
+    node: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+
+
+def tree_of_nodes(trees: Trees) -> np.ndarray:
+    return np.repeat(np.arange(len(trees.starts) - 1), np.diff(trees.starts))
+
+
+def list_splits(trees: Trees) -> Splits:
+    node = np.flatnonzero(trees.nodes["leaf"] < 0)
+    splits = trees.nodes[node]
+    left = splits["child"] + trees.starts[tree_of_nodes(trees)[node]]
+    return Splits(node, left, left + 1, splits["feature"], splits["threshold"])
+
+
+def leaf_numbers(trees: Trees) -> np.ndarray:
+    """Each node's leaf number, or -1 at a split."""
+    leaves = trees.nodes["leaf"]
+    if leaves.max() >= _MOST_LEAVES:
+        raise InputError(f"A forest of over {_MOST_LEAVES:,} leaves is too large for ONNX: use fewer trees.")
+    return leaves
+
+
+def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
+    """Each node's ballot (-1 at a split) and the ballots' votes. Pure leaves of a class share one ballot."""
+    leaves = leaf_numbers(trees)
+    n_classes = votes.classes.max() + 1
+    counts = np.diff(votes.starts)
+    mixed = counts > 1
+    ballots = np.where(mixed, n_classes + np.cumsum(mixed) - 1, votes.classes[votes.starts[:-1]])
+    in_mixed = np.repeat(mixed, counts)
+    shared = Votes(
+        np.r_[np.arange(n_classes + 1), n_classes + np.cumsum(counts[mixed])],
+        np.r_[np.arange(n_classes), votes.classes[in_mixed]],
+        np.r_[np.ones(n_classes, np.float32), votes.weights[in_mixed]],
+    )
+    return np.where(leaves < 0, -1, ballots[leaves]), shared
+
+
+def first_alike(trees: Trees, ballots: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each leaf node in `among`, the first there with the same tree and ballot, which can stand for it."""
+    kinds = tree_of_nodes(trees)[among] * (int(ballots.max()) + 1) + ballots[among]
+    _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+    return among[first][kind]

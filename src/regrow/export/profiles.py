@@ -1,0 +1,34 @@
+"""The ways to write a forest as ONNX, and the runtimes that load each."""
+
+import re
+from typing import NamedTuple
+
+from regrow.errors import InputError
+
+
+class Profile(NamedTuple):
+    minimum_runtime: str
+    summary: str
+
+
+PROFILES = {
+    "fast": Profile("1.16", "the quickest predictions"),
+    "compact": Profile("1.16", "the smallest file, least memory and quickest load"),
+}
+DEFAULT = "fast"
+
+
+def profiles_for(runtime: str) -> list[str]:
+    """The profiles that load on this version of onnxruntime, the default first.
+
+    >>> profiles_for("1.16.3"), profiles_for("1.9")
+    (['fast', 'compact'], [])
+    """
+    version = _version(runtime)
+    return [name for name, profile in PROFILES.items() if _version(profile.minimum_runtime) <= version]
+
+
+def _version(text: str) -> tuple[int, int]:
+    if not (match := re.match(r"(\d+)\.(\d+)(\.|$)", text)):
+        raise InputError(f'{text!r} is not an onnxruntime version: write it like "1.16" or "1.21.0".')
+    return int(match[1]), int(match[2])

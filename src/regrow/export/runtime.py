@@ -1,0 +1,61 @@
+"""Running an exported model, and measuring what it will cost a device."""
+
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+
+_MB = 1e6
+_TIMED_CALLS = 200
+_TIMED_SECONDS = 0.25
+
+
+class Footprint(NamedTuple):
+    size_mb: float
+    memory_mb: float | None
+    latency_ms: float
+
+
+def open_session(model: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+    """Load a model on the CPU, using every core unless `threads` says otherwise."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    options.log_severity_level = 3  # errors only
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def measure(model: bytes, inputs: dict[str, np.ndarray], memory: bool) -> Footprint:
+    """The file's size, the median time for one of these rows on one thread and, if asked, the memory."""
+    return Footprint(len(model) / _MB, memory_mb(model) if memory else None, latency_ms(model, inputs))
+
+
+def latency_ms(model: bytes, inputs: dict[str, np.ndarray]) -> float:
+    session = open_session(model, threads=1)
+    count = len(next(iter(inputs.values())))
+    seconds: list[float] = []
+    # Different rows, since one row repeated would find its whole path in the processor's cache.
+    for row in np.arange(_TIMED_CALLS) % count:
+        feed = {name: values[row : row + 1] for name, values in inputs.items()}
+        began = time.perf_counter()
+        session.run(None, feed)
+        seconds.append(time.perf_counter() - began)
+        if sum(seconds[1:]) > _TIMED_SECONDS:
+            break
+    return 1000 * float(np.median(seconds))
+
+
+def memory_mb(model: bytes) -> float:
+    """What loading the model adds to a fresh process's resident memory."""
+    child = subprocess.run([sys.executable, "-m", __name__], input=model, capture_output=True, check=True)
+    return int(child.stdout) / _MB
+
+
+if __name__ == "__main__":
+    import psutil
+
+    before = psutil.Process().memory_info().rss
+    loaded = open_session(sys.stdin.buffer.read(), threads=1)
+    print(psutil.Process().memory_info().rss - before)
