@@ -13,7 +13,7 @@ _CASES = 32
 
 
 def bundle_files(model: bytes, manifest: dict[str, Any]) -> dict[str, bytes]:
-    """The files in the order to write them: the manifest claims the version, and the checksums complete it."""
+    """The files in writing order: the manifest claims the version, and the checksums complete it."""
     inputs = _test_inputs(manifest)
     outputs = runner.Model(model, manifest).outputs(inputs)
     cases = {"inputs": inputs, "outputs": {name: values.tolist() for name, values in outputs.items()}}

@@ -24,8 +24,8 @@ class Walk(NamedTuple):
     jumps: np.ndarray
 
 
-def count_votes(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
-    """Each class's votes, as float32 [rows, classes]."""
+def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
     n_classes = shape[1]
     ballots, votes = share_votes(trees, votes)
     walk = _lay_out(trees, ballots)
@@ -33,7 +33,7 @@ def count_votes(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: 
     def count(body: Graph, rows: str) -> str:
         return _tally(body, votes, _walk(body, walk, rows), n_classes)
 
-    return in_chunks(graph, [readings], count)
+    return graph.op("Div", in_chunks(graph, [readings], count), np.float32(len(walk.roots)))
 
 
 def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:

@@ -9,12 +9,12 @@ import onnx
 from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
-from regrow.export import compact, fast
+from regrow.export import batch, compact, fast
 from regrow.export.graph import Graph
 from regrow.export.profiles import DEFAULT, PROFILES
 from regrow.forests.base import Forest, VotingForest
 
-_ENCODINGS = {"fast": fast, "compact": compact}
+_ENCODINGS = {"fast": fast, "compact": compact, "batch": batch}
 
 
 def to_onnx(estimator: Forest, profile: str = DEFAULT) -> onnx.ModelProto:
@@ -43,9 +43,8 @@ def add_estimator(
     names = np.array(list(estimator.classes_ if labels is None else labels))
     names = names.astype({"U": object, "i": np.int64, "u": np.int64}.get(names.dtype.kind, names.dtype))
     shape = estimator.n_features_in_, len(names)
-    totals = encoding.count_votes(graph, estimator.trees_, estimator.votes_, readings, shape)
-    label = graph.op("Gather", names, graph.op("ArgMax", totals, axis=1, keepdims=0))
-    probabilities = graph.op("Div", totals, np.float32(len(estimator.trees_.starts) - 1))
+    probabilities = encoding.vote_shares(graph, estimator.trees_, estimator.votes_, readings, shape)
+    label = graph.op("Gather", names, graph.op("ArgMax", probabilities, axis=1, keepdims=0))
     graph.output("label", label, names.dtype, ["rows"])
     graph.output("probabilities", probabilities, np.float32, ["rows", len(names)])
     graph.output("novelty", add_novelty(graph, estimator, readings, probabilities), np.float32, ["rows"])

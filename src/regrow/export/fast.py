@@ -3,65 +3,99 @@
 import numpy as np
 
 from regrow.export.graph import ML, Graph
-from regrow.export.layout import Splits, first_alike, leaf_numbers, list_splits, share_votes, tree_of_nodes
+from regrow.export.layout import (
+    first_alike,
+    leaf_numbers,
+    list_splits,
+    share_votes,
+    subtree_sizes,
+    tree_of_nodes,
+)
 from regrow.forests.nodes import Trees, Votes
 
 
-def count_votes(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
-    """Each class's votes, as float32 [rows, classes]."""
+def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
     n_features, n_classes = shape
-    ballots, votes = share_votes(trees, votes)
-    return _ensemble(graph, trees, ballots, votes, readings, n_classes)
+    trees = _larger_side_second(trees, n_features)
+    mirrored = graph.op("Concat", readings, graph.op("Neg", readings), axis=1)
+    return ensemble(graph, trees, *share_votes(trees, votes), mirrored, n_classes, "AVERAGE")
 
 
 def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
     """The leaf number that each row reaches, as int64 [rows, trees]."""
     leaves = leaf_numbers(trees)
-    at = np.flatnonzero(leaves >= 0)
-    ballots = np.where(leaves < 0, -1, np.cumsum(leaves >= 0) - 1)
-    votes = Votes(np.arange(len(at) + 1), tree_of_nodes(trees)[at], leaves[at].astype(np.float32))
-    return graph.cast(_ensemble(graph, trees, ballots, votes, readings, len(trees.starts) - 1), np.int64)
+    is_leaf = leaves >= 0
+    ballots = np.where(is_leaf, np.cumsum(is_leaf) - 1, -1)
+    # Each tree has an output column of its own, and a leaf votes there with its number as the weight.
+    weights = leaves[is_leaf].astype(np.float32)
+    votes = Votes(np.arange(len(weights) + 1), tree_of_nodes(trees)[is_leaf], weights)
+    return graph.cast(
+        ensemble(graph, trees, ballots, votes, readings, len(trees.starts) - 1, "SUM"), np.int64
+    )
 
 
-def _ensemble(
-    graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int
+def ensemble(
+    graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int, aggregate: str
 ) -> str:
-    splits: Splits = list_splits(trees)
-    true, false = splits.left.copy(), splits.right
+    """The tree operator. It is the regressor even for classes: the classifier mishandles one or two of them."""
+    splits = list_splits(trees)
+    # onnxruntime lets true branches share a leaf, but wants a node of its own behind every false branch.
+    true = splits.left.copy()
     ends = ballots[true] >= 0
-    kept = np.ones(len(ballots), bool)
-    kept[true[ends]] = False
     true[ends] = first_alike(trees, ballots, true[ends])
+    kept = np.ones(len(ballots), bool)
+    kept[splits.left] = False
     kept[true] = True
+
     tree = tree_of_nodes(trees)
     place = np.cumsum(kept) - 1
     ids = place - place[trees.starts[:-1]][tree]
+    voter, vote = _list_votes(np.flatnonzero(kept & (ballots >= 0)), ballots, votes)
 
     def at_splits(values: np.ndarray) -> np.ndarray:
         spread = np.zeros(len(kept), values.dtype)
         spread[splits.node] = values
         return spread[kept]
 
-    leaves = np.flatnonzero(kept & (ballots >= 0))
-    counts = np.diff(votes.starts)[ballots[leaves]]
-    voter = np.repeat(leaves, counts)
-    vote = np.arange(len(voter)) + np.repeat(
-        votes.starts[ballots[leaves]] - np.cumsum(counts) + counts, counts
-    )
     return graph.op(
         "TreeEnsembleRegressor",
         readings,
         domain=ML,
         n_targets=width,
+        aggregate_function=aggregate,
         nodes_treeids=tree[kept],
         nodes_nodeids=ids[kept],
         nodes_modes=np.where(ballots[kept] < 0, b"BRANCH_LEQ", b"LEAF"),
         nodes_featureids=at_splits(splits.feature),
         nodes_values=at_splits(splits.threshold),
         nodes_truenodeids=at_splits(ids[true]),
-        nodes_falsenodeids=at_splits(ids[false]),
+        nodes_falsenodeids=at_splits(ids[splits.right]),
         target_treeids=tree[voter],
         target_nodeids=ids[voter],
         target_ids=votes.classes[vote],
         target_weights=votes.weights[vote],
     )
+
+
+def _list_votes(leaves: np.ndarray, ballots: np.ndarray, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+    """For each vote that these leaf nodes cast, the node and the vote's place in `votes`."""
+    first, counts = votes.starts[ballots[leaves]], np.diff(votes.starts)[ballots[leaves]]
+    before = np.cumsum(counts) - counts
+    return np.repeat(leaves, counts), np.arange(counts.sum()) + np.repeat(first - before, counts)
+
+
+def _larger_side_second(trees: Trees, n_features: int) -> Trees:
+    """The same forest for readings followed by their negatives, with the larger subtree on the false branch.
+
+    onnxruntime stores that branch next to its parent and predicts it, and more leaves can be shared.
+    """
+    sizes, splits = subtree_sizes(trees), list_splits(trees)
+    swap = sizes[splits.left] > sizes[splits.right]
+    node, left, right = splits.node[swap], splits.left[swap], splits.right[swap]
+    nodes = trees.nodes.copy()
+    # x > t exactly when -x <= the float32 just below -t.
+    nodes["feature"][node] += n_features
+    nodes["threshold"][node] = np.nextafter(-splits.threshold[swap], np.float32(-np.inf))
+    nodes[left], nodes[right] = nodes[right], nodes[left]
+    return Trees(nodes, trees.starts)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 Shape = Sequence[int | str | None]
+Operand = str | np.ndarray | np.generic
 Step = Callable[..., Sequence[str | None]]
 ML = "ai.onnx.ml"
 
@@ -64,17 +65,20 @@ class Graph:
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
-    def op(
-        self, operator: str, *inputs: str | np.ndarray | np.generic, domain: str = "", **attributes: Any
-    ) -> str:
+    def op(self, operator: str, *inputs: Operand, **attributes: Any) -> str:
         """Add an operator with one output. An input is a value's name, or a numpy constant."""
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        result = self.name()
-        node = self.proto.node.add(op_type=operator, input=names, output=[result], domain=domain)
-        node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
-        return result
+        return self.op_with_outputs(1, operator, *inputs, **attributes)[0]
 
-    def loop(self, trips: str | np.generic, start: Sequence[str], step: Step) -> list[str]:
+    def op_with_outputs(
+        self, count: int, operator: str, *inputs: Operand, domain: str = "", **attributes: Any
+    ) -> list[str]:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        results = [self.name() for _ in range(count)]
+        node = self.proto.node.add(op_type=operator, input=names, output=results, domain=domain)
+        node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
+        return results
+
+    def loop(self, trips: Operand, start: Sequence[str], step: Step) -> list[str]:
         """Repeat `step(body, trip, *state)` at most `trips` times; give the last state, then the stacks.
 
         `step` returns whether to go on (None for always), the next state, and any values to stack.
@@ -86,10 +90,7 @@ class Graph:
         go_on, *values = step(body, trip, *state)
         results = [body.op("Identity", value or going) for value in (go_on, *values)]
         body.proto.output.extend(onnx.ValueInfoProto(name=name) for name in results)
-        self.op("Loop", trips, np.True_, *start, body=body.proto)
-        outputs = self.proto.node[-1].output
-        outputs.extend(self.name() for _ in values[1:])
-        return list(outputs)
+        return self.op_with_outputs(len(values), "Loop", trips, np.True_, *start, body=body.proto)
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=tensor_type(dtype))

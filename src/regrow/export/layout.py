@@ -32,6 +32,26 @@ def list_splits(trees: Trees) -> Splits:
     return Splits(node, left, left + 1, splits["feature"], splits["threshold"])
 
 
+def list_levels(trees: Trees) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The splits at each depth, from the roots down, with their left children."""
+    is_split = trees.nodes["leaf"] < 0
+    left = trees.nodes["child"] + trees.starts[tree_of_nodes(trees)]
+    levels = []
+    nodes = trees.starts[:-1]
+    while len(parents := nodes[is_split[nodes]]):
+        levels.append((parents, left[parents]))
+        nodes = np.r_[left[parents], left[parents] + 1]
+    return levels
+
+
+def subtree_sizes(trees: Trees) -> np.ndarray:
+    """How many leaves lie under each node."""
+    sizes = np.ones(len(trees.nodes), np.int64)
+    for parents, left in reversed(list_levels(trees)):
+        sizes[parents] = sizes[left] + sizes[left + 1]
+    return sizes
+
+
 def leaf_numbers(trees: Trees) -> np.ndarray:
     """Each node's leaf number, or -1 at a split."""
     leaves = trees.nodes["leaf"]

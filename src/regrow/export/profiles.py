@@ -12,8 +12,9 @@ class Profile(NamedTuple):
 
 
 PROFILES = {
-    "fast": Profile("1.16", "the quickest predictions"),
+    "fast": Profile("1.16", "the quickest single rows"),
     "compact": Profile("1.16", "the smallest file, least memory and quickest load"),
+    "batch": Profile("1.16", "the quickest batches"),
 }
 DEFAULT = "fast"
 
@@ -22,7 +23,7 @@ def profiles_for(runtime: str) -> list[str]:
     """The profiles that load on this version of onnxruntime, the default first.
 
     >>> profiles_for("1.16.3"), profiles_for("1.9")
-    (['fast', 'compact'], [])
+    (['fast', 'compact', 'batch'], [])
     """
     version = _version(runtime)
     return [name for name, profile in PROFILES.items() if _version(profile.minimum_runtime) <= version]

@@ -1,12 +1,12 @@
 """Running an exported model, and measuring what it will cost a device."""
 
-import subprocess
-import sys
 import time
 from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
+
+from regrow.export.memory import memory_after_load
 
 _MB = 1e6
 _TIMED_CALLS = 200
@@ -29,11 +29,11 @@ def open_session(model: bytes, threads: int | None = None) -> onnxruntime.Infere
 
 def measure(model: bytes, inputs: dict[str, np.ndarray], memory: bool) -> Footprint:
     """The file's size, the median time for one of these rows on one thread and, if asked, the memory."""
-    return Footprint(len(model) / _MB, memory_mb(model) if memory else None, latency_ms(model, inputs))
+    memory_mb = memory_after_load(model).model / _MB if memory else None
+    return Footprint(len(model) / _MB, memory_mb, latency_ms(open_session(model, threads=1), inputs))
 
 
-def latency_ms(model: bytes, inputs: dict[str, np.ndarray]) -> float:
-    session = open_session(model, threads=1)
+def latency_ms(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> float:
     count = len(next(iter(inputs.values())))
     seconds: list[float] = []
     # Different rows, since one row repeated would find its whole path in the processor's cache.
@@ -45,17 +45,3 @@ def latency_ms(model: bytes, inputs: dict[str, np.ndarray]) -> float:
         if sum(seconds[1:]) > _TIMED_SECONDS:
             break
     return 1000 * float(np.median(seconds))
-
-
-def memory_mb(model: bytes) -> float:
-    """What loading the model adds to a fresh process's resident memory."""
-    child = subprocess.run([sys.executable, "-m", __name__], input=model, capture_output=True, check=True)
-    return int(child.stdout) / _MB
-
-
-if __name__ == "__main__":
-    import psutil
-
-    before = psutil.Process().memory_info().rss
-    loaded = open_session(sys.stdin.buffer.read(), threads=1)
-    print(psutil.Process().memory_info().rss - before)

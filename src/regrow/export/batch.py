@@ -1,0 +1,44 @@
+"""The batch profile: the fast one, with like rows put side by side first.
+
+The tree operator spends most of its time on branches that the processor guessed wrong, and a row that
+resembles the one before it takes much the same branches.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from regrow.export import fast
+from regrow.export.graph import Graph
+from regrow.export.layout import list_levels, subtree_sizes
+from regrow.forests.nodes import Trees, Votes
+
+
+def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
+    return _sorted(graph, trees, readings, lambda rows: fast.vote_shares(graph, trees, votes, rows, shape))
+
+
+def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
+    """The leaf number that each row reaches, as int64 [rows, trees]."""
+    return _sorted(graph, trees, readings, lambda rows: fast.find_leaves(graph, trees, rows))
+
+
+def _sorted(graph: Graph, trees: Trees, readings: str, compute: Callable[[str], str]) -> str:
+    """`compute(readings)`, worked out in the order of the first tree's leaves."""
+    keys = fast.find_leaves(graph, _first_tree(trees), readings)
+    count = graph.op("Gather", graph.op("Shape", keys), np.array([0]))
+    _, order = graph.op_with_outputs(2, "TopK", keys, count, axis=0)
+    result = compute(graph.op("GatherND", readings, order))
+    return graph.op("ScatterND", result, order, result)
+
+
+def _first_tree(trees: Trees) -> Trees:
+    """With its leaves numbered from left to right, so that near numbers mean like rows."""
+    tree = Trees(trees.nodes[: trees.starts[1]].copy(), trees.starts[:2])
+    sizes = subtree_sizes(tree)
+    ranks = np.zeros_like(sizes)
+    for parents, left in list_levels(tree):
+        ranks[left], ranks[left + 1] = ranks[parents], ranks[parents] + sizes[left]
+    tree.nodes["leaf"] = np.where(tree.nodes["leaf"] < 0, -1, ranks)
+    return tree

@@ -1,0 +1,113 @@
+"""Each encoding against the estimators' own traversal, and the facts about onnxruntime that they rest on."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from regrow.errors import InputError
+from regrow.export import batch, compact, fast
+from regrow.export.graph import Graph
+from regrow.forests import traversal
+from regrow.forests.nodes import vote_steps
+from tests.export.random_forests import N_FEATURES, random_trees, random_votes, rows_at_thresholds
+
+encodings = pytest.mark.parametrize("encoding", [fast, compact, batch])
+
+
+def model_of(encoding, trees, votes, n_classes):
+    graph = Graph()
+    X = graph.input("X", np.float32, ["rows", N_FEATURES])
+    shares = encoding.vote_shares(graph, trees, votes, X, (N_FEATURES, n_classes))
+    graph.output("shares", shares, np.float32, ["rows", n_classes])
+    graph.output("leaves", encoding.find_leaves(graph, trees, X), np.int64, ["rows", len(trees.starts) - 1])
+    return graph.model()
+
+
+def assert_same(outputs, trees, votes, n_classes, X):
+    totals = traversal.count_votes(trees, votes, X, n_classes)
+    assert_array_equal(outputs["leaves"], traversal.find_leaves(trees, X).astype(np.int64), strict=True)
+    assert_array_equal(outputs["shares"], totals / np.float32(len(trees.starts) - 1), strict=True)
+
+
+@encodings
+@pytest.mark.parametrize("n_classes", [1, 2, 3, 11])
+@pytest.mark.parametrize("sizes", [[0], [0, 0, 0], [1], [0, 40, 3, 300, 0], [20] * 101], ids=len)
+def test_rows_at_and_beside_thresholds_reach_the_same_leaves(run, encoding, sizes, n_classes):
+    random = np.random.default_rng(n_classes)
+    trees = random_trees(random, sizes)
+    votes, X = random_votes(random, trees, n_classes), rows_at_thresholds(random, trees, 300)
+    outputs = run(model_of(encoding, trees, votes, n_classes), X=X)
+    assert_same(outputs, trees, votes, n_classes, X)
+    np.testing.assert_allclose(outputs["shares"].sum(axis=1), 1, rtol=1e-6)
+
+
+@encodings
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("rows", [0, 1, 2, 128, 129, 1001])
+def test_any_batch_size_and_thread_count_gives_the_same_bits(run, encoding, rows, threads):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [15] * 90)
+    votes, X = random_votes(random, trees, 3, mixed_share=1), rows_at_thresholds(random, trees, rows)
+    assert_same(run(model_of(encoding, trees, votes, 3), threads, X=X), trees, votes, 3, X)
+
+
+@encodings
+@pytest.mark.parametrize(("size", "chain"), [(900, True), (40_000, False)], ids=["deep", "large"])
+def test_trees_beyond_narrow_integers(run, encoding, size, chain):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [size, 5], chain)
+    votes, X = random_votes(random, trees, 3), rows_at_thresholds(random, trees, 500)
+    assert_same(run(model_of(encoding, trees, votes, 3), X=X), trees, votes, 3, X)
+
+
+@encodings
+def test_infinite_readings_follow_the_outer_branches(run, encoding):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [50, 50])
+    votes = random_votes(random, trees, 3)
+    X = random.choice(np.array([-np.inf, np.inf, 0.5], np.float32), (60, N_FEATURES))
+    assert_same(run(model_of(encoding, trees, votes, 3), X=X), trees, votes, 3, X)
+
+
+@encodings
+def test_a_class_that_no_leaf_votes_for_keeps_its_column(run, encoding):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [9, 9])
+    votes, X = random_votes(random, trees, 2), rows_at_thresholds(random, trees, 20)
+    assert_same(run(model_of(encoding, trees, votes, 4), X=X), trees, votes, 4, X)
+
+
+@pytest.mark.parametrize("n_trees", [3, 100, 255, 256, 1000])
+def test_dividing_by_the_tree_count_never_turns_a_lead_into_a_tie(n_trees):
+    steps = vote_steps(n_trees)
+    totals = np.arange(n_trees * steps // 2 + 2, dtype=np.float32) / np.float32(steps)
+    assert (np.diff(totals / np.float32(n_trees)) > 0).all()
+
+
+@encodings
+@pytest.mark.parametrize("n_classes", [1, 2, 5])
+def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes):
+    random = np.random.default_rng(1)
+    trees = random_trees(random, [200, 0, 1, *[30] * 90])
+    votes = random_votes(random, trees, n_classes)
+    batches = [rows_at_thresholds(random, trees, rows) for rows in (0, 1, 300)]
+    outputs = run_elsewhere(model_of(encoding, trees, votes, n_classes), [{"X": X} for X in batches])
+    for X, found in zip(batches, outputs, strict=True):
+        assert_same(found, trees, votes, n_classes, X)
+
+
+@pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 46), (compact, 10)])
+def test_pure_leaves_take_little_room(encoding, most_bytes):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [1000] * 5)
+    graph = Graph()
+    encoding.vote_shares(graph, trees, random_votes(random, trees, 5, mixed_share=0), "X", (N_FEATURES, 5))
+    assert graph.model().ByteSize() < most_bytes * 5000
+
+
+@encodings
+def test_leaf_numbers_that_float32_cannot_hold_are_refused(encoding):
+    trees = random_trees(np.random.default_rng(0), [0, 0])
+    trees.nodes["leaf"][1] = 2**24 + 1
+    with pytest.raises(InputError, match="fewer trees"):
+        encoding.find_leaves(Graph(), trees, "X")

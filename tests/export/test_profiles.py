@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from regrow.errors import InputError
+from regrow.export import compact, fast
+from regrow.export.graph import Graph
+from regrow.export.profiles import DEFAULT, PROFILES, profiles_for
+from regrow.export.runtime import measure
+from tests.export.random_forests import N_FEATURES, random_trees, rows_at_thresholds
+
+
+@pytest.mark.parametrize("runtime", ["1.16", "1.16.3", "1.21.0", "1.100", "2.0"])
+def test_supported_runtimes_get_the_default_first(runtime):
+    assert profiles_for(runtime)[0] == DEFAULT
+    assert set(profiles_for(runtime)) == set(PROFILES)
+
+
+@pytest.mark.parametrize("runtime", ["1.15.1", "1.9", "0.20"])
+def test_older_runtimes_get_nothing(runtime):
+    assert profiles_for(runtime) == []
+
+
+@pytest.mark.parametrize("runtime", ["", "latest", "1", "1.16x"])
+def test_a_malformed_version_is_explained(runtime):
+    with pytest.raises(InputError, match="not an onnxruntime version"):
+        profiles_for(runtime)
+
+
+@pytest.mark.parametrize(
+    "module", ["regrow.export.profiles", "regrow.export.runtime", "regrow.delivery.ship"]
+)
+def test_what_the_commands_import_is_light(module):
+    script = f"import sys, {module}; print(*{{'numba', 'onnx', 'sklearn', 'pandas'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_the_footprint_tells_the_profiles_apart():
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [2000] * 15)
+    inputs = {"X": rows_at_thresholds(random, trees, 3)}
+    models = []
+    for encoding in (fast, compact):
+        graph = Graph()
+        leaves = encoding.find_leaves(graph, trees, graph.input("X", np.float32, ["rows", N_FEATURES]))
+        graph.output("leaves", leaves, np.int64, ["rows", 15])
+        models.append(graph.model().SerializeToString())
+    large, small = (measure(model, inputs, memory=True) for model in models)
+    assert large.size_mb == len(models[0]) / 1e6
+    assert large.memory_mb > 3 * small.memory_mb >= 3 * small.size_mb
+    assert large.latency_ms > 0
+    assert measure(models[0], inputs, memory=False).memory_mb is None
