@@ -16,6 +16,17 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
 
 
+def bare_kernel(function: F) -> F:
+    """A kernel that allocates nothing, so that neither it nor its helpers count references to arrays."""
+    return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False))
+
+
+def subroutine(function: F) -> F:
+    """Like `inlined`, for bare kernels only. Python cannot call it, which makes it quicker to compile."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(function, forceinline=True, error_model="numpy", **options))
+
+
 def inlined(function: F) -> F:
     """A small helper that LLVM folds into the kernels that call it."""
     return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -45,3 +45,8 @@ def map_rows(work: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_jobs: in
         return work(X)
     with ThreadPoolExecutor(workers) as pool:
         return np.concatenate(list(pool.map(work, np.array_split(X, workers))))
+
+
+def writable(value: T) -> T:
+    """Workers may be handed read-only arrays, for which numba would compile every kernel again."""
+    return cast(T, np.require(value, requirements="CWE")) if isinstance(value, np.ndarray) else value

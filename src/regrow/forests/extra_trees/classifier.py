@@ -1,0 +1,237 @@
+"""The estimator."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from regrow.forests.base import VotingForest
+from regrow.forests.extra_trees.drafts import share_votes
+from regrow.forests.extra_trees.groves import seedlings, teach
+from regrow.forests.extra_trees.importances import gini_gains
+from regrow.forests.extra_trees.increment import draw_bootstrap
+from regrow.forests.extra_trees.labels import merge_classes
+from regrow.forests.extra_trees.lessons import TUNE, plan_lesson
+from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
+from regrow.forests.extra_trees.state import Grove, Rules
+from regrow.forests.nodes import Trees, Votes, vote_steps
+from regrow.forests.parallel import tree_seeds
+from regrow.forests.traversal import count_votes
+from regrow.precision import column_offsets
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_UNLIMITED_DEPTH = 2**62
+
+
+class IncrementalExtraTreesClassifier(VotingForest):
+    """Extremely randomised trees that take in new classes, and more rows of old ones, without a retrain.
+
+    Parameters
+    ----------
+    n_estimators, max_depth, max_features, min_samples_leaf, bootstrap, oob_score, n_jobs, random_state
+        As in scikit-learn's `ExtraTreesClassifier`. Bootstrap samples are drawn by `fit` only.
+    class_weight : "balanced", dict or None
+        "balanced" follows the rows seen of each class over all calls. A dict may name classes yet to come.
+    majority_share : float
+        A node is not split once one class holds this share of its weight.
+    entropy_threshold : float
+        `partial_fit` grows a leaf only when its entropy, in bits, is above this.
+    replay_ratio, replay_min_per_class, replay_max_per_class
+        The share of each class that `replay_` keeps, and bounds on it in rows. The upper bound wins.
+
+    Examples
+    --------
+    >>> forest = IncrementalExtraTreesClassifier(random_state=0)
+    >>> forest = forest.fit([[0.1], [0.2], [1.1], [1.2]], ["normal", "normal", "worn", "worn"])
+    >>> forest.partial_fit([[2.1], [2.2]], ["cracked", "cracked"]).predict([[0.15], [2.15]]).tolist()
+    ['normal', 'cracked']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_estimators": [_COUNT],
+        "max_depth": [_COUNT, None],
+        "max_features": [
+            _COUNT,
+            Interval(RealNotInt, 0, 1, closed="right"),
+            StrOptions({"sqrt", "log2"}),
+            None,
+        ],
+        "min_samples_leaf": [_COUNT],
+        "majority_share": [Interval(Real, 0, 1, closed="right")],
+        "entropy_threshold": [Interval(Real, 0, None, closed="left")],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "replay_ratio": [Interval(Real, 0, 1, closed="both")],
+        "replay_min_per_class": [_COUNT],
+        "replay_max_per_class": [_COUNT],
+        "bootstrap": ["boolean"],
+        "oob_score": ["boolean"],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+    }
+    _saved: ClassVar[dict[str, type]] = VotingForest._saved | {
+        "leaf_counts_": np.ndarray,
+        "replay_": ReplayBuffer,
+        "seeds_": np.ndarray,
+    }
+    _saved_if_set: ClassVar[dict[str, type]] = VotingForest._saved_if_set | {
+        "bootstrap_rows_": int,
+        "oob_score_": float,
+    }
+
+    leaf_counts_: np.ndarray  # the rows behind each of `votes_`
+    replay_: ReplayBuffer
+    seeds_: np.ndarray
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = None,
+        max_features: int | float | str | None = "sqrt",
+        min_samples_leaf: int = 1,
+        majority_share: float = 1.0,
+        entropy_threshold: float = 0.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        replay_ratio: float = 0.3,
+        replay_min_per_class: int = 500,
+        replay_max_per_class: int = 10_000,
+        bootstrap: bool = False,
+        oob_score: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.majority_share = majority_share
+        self.entropy_threshold = entropy_threshold
+        self.class_weight = class_weight
+        self.replay_ratio = replay_ratio
+        self.replay_min_per_class = replay_min_per_class
+        self.replay_max_per_class = replay_max_per_class
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow a new forest, forgetting anything learned before."""
+        self._forget(*self._saved, *self._saved_if_set)
+        X, y, weights = self._checked(X, y, sample_weight, reset=True)
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("oob_score needs rows that trees have not seen: set bootstrap=True.")
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        self.offsets_ = column_offsets(X)
+        self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
+        readings = self._as_readings(X)
+        nothing = ReplayBuffer.empty(X.shape[1], len(self.classes_))
+        self._learn(
+            seedlings(self.n_estimators), self.classes_, nothing, nothing.extended(readings, labels, weights)
+        )
+        if self.bootstrap:
+            self.bootstrap_rows_ = len(X)
+        if self.oob_score:
+            self.oob_score_ = self._out_of_bag_accuracy(readings, labels)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Teach the forest more rows, of any classes. The first call is a `fit`.
+
+        `classes` is never needed, and is accepted only because scikit-learn's tools pass it.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        X, y, weights = self._checked(X, y, sample_weight, reset=False)
+        if self.n_estimators != len(self.seeds_):
+            raise ValueError(f"The forest has {len(self.seeds_)} trees: call fit to change n_estimators.")
+        classes, moved, labels = merge_classes(self.classes_, y)
+        grove, before = self._grove(), self.replay_.renumbered(moved, len(classes))
+        if moved[-1] != len(moved) - 1:
+            grove = grove._replace(classes=moved.take(grove.classes))
+        self._learn(grove, classes, before, before.extended(self._as_readings(X), labels, weights))
+        self._forget("bootstrap_rows_", "oob_score_")
+        return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the Gini gain, averaged over the trees."""
+        check_is_fitted(self)
+        weights = self._class_weights(self.classes_, self.replay_)
+        gains = gini_gains(self._grove(), np.maximum(weights, 1e-30), self.n_features_in_)
+        gains = gains[gains.any(axis=1)]
+        return (gains / gains.sum(axis=1, keepdims=True)).sum(axis=0) / max(len(gains), 1)
+
+    def out_of_bag(self, tree: int) -> np.ndarray:
+        """Which of the rows given to `fit` this tree did not see."""
+        check_is_fitted(self)
+        if not hasattr(self, "bootstrap_rows_"):
+            raise ValueError("Rows are out of bag only after fit with bootstrap=True, until a partial_fit.")
+        draws = np.empty(self.bootstrap_rows_, np.float32)
+        draw_bootstrap(self.seeds_[[tree]], draws)
+        return draws == 0
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, ...]:
+        self._validate_params()
+        X, y = validate_data(self, X, y, reset=reset, dtype=[np.float64, np.float32])
+        if y.dtype.kind not in "iubU":
+            check_classification_targets(y)
+        return X, y, _check_sample_weight(sample_weight, X, dtype=np.float32, ensure_non_negative=True)
+
+    def _learn(self, grove: Grove, classes: np.ndarray, before: ReplayBuffer, mixed: ReplayBuffer) -> None:
+        """Nothing is stored until all is worked out, so an interrupted call leaves the forest as it was."""
+        class_weights = self._class_weights(classes, mixed)
+        lesson = plan_lesson(before, mixed, class_weights)
+        seeds = self.seeds_ + np.uint64(before.stream_length)
+        grove = teach(grove, seeds, lesson, self._rules(first=before.stream_length == 0), self.n_jobs)
+        votes = np.empty_like(grove.counts)
+        share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
+        quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
+        replay = mixed.sampled(quota, self.seeds_[0])
+        self._fit_novelty(replay.readings, replay.labels, len(classes))
+        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
+        self.trees_, self.votes_ = Trees(*grove[:2]), Votes(grove.leaf_starts, grove.classes, votes)
+
+    def _grove(self) -> Grove:
+        return Grove(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
+
+    def _rules(self, first: bool) -> Rules:
+        n, wanted = self.n_features_in_, self.max_features
+        if isinstance(wanted, str):
+            wanted = int(np.sqrt(n) if wanted == "sqrt" else np.log2(n))
+        elif not isinstance(wanted, Integral):
+            wanted = int(n * (wanted or 1))
+        return Rules(
+            max_depth=int(self.max_depth or _UNLIMITED_DEPTH),
+            max_features=max(1, int(wanted)),
+            min_samples_leaf=int(self.min_samples_leaf),
+            majority_share=float(self.majority_share),
+            entropy_threshold=float(self.entropy_threshold),
+            bootstrap=bool(self.bootstrap and first),
+            tune=TUNE,
+        )
+
+    def _class_weights(self, classes: np.ndarray, seen: ReplayBuffer) -> np.ndarray:
+        if self.class_weight == "balanced":
+            totals = seen.class_totals
+            return np.divide(totals.max(), totals, out=np.zeros(len(totals)), where=totals > 0)
+        given = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        weights = np.array([given.get(label, 1) for label in classes.tolist()], np.float64)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"class_weight must hold finite numbers from zero up, not {given}.")
+        return weights
+
+    def _out_of_bag_accuracy(self, readings: np.ndarray, labels: np.ndarray) -> float:
+        votes = np.zeros((len(readings), len(self.classes_)), np.float32)
+        for tree in range(self.n_estimators):
+            unseen, alone = (
+                self.out_of_bag(tree),
+                Trees(self.trees_.nodes, self.trees_.starts[tree : tree + 2]),
+            )
+            votes[unseen] += count_votes(alone, self.votes_, readings[unseen], len(self.classes_))
+        judged = votes.any(axis=1)
+        return float(np.mean(votes[judged].argmax(axis=1) == labels[judged])) if judged.any() else np.nan

@@ -1,0 +1,65 @@
+"""Growing a subtree from rows alone."""
+
+import numpy as np
+
+from regrow.forests.compiled import subroutine
+from regrow.forests.extra_trees.drafts import NODES, add_count, add_leaf, add_split, push, task_at
+from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
+from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
+
+
+@subroutine
+def _is_settled(lesson: Lesson, rules: Rules, counts: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether one class holds enough of a mixed node to end the splitting."""
+    total = top = top_weight = 0.0
+    start = np.int64(0)
+    while start < len(rows):
+        end = group_end(rows, lesson.labels, start)
+        class_weight, count = lesson.class_weights[lesson.labels[rows[start]]], 0.0
+        for i in range(start, end):
+            count += counts[rows[np.uint64(i)]]
+        if count * class_weight > top:
+            top, top_weight = count * class_weight, class_weight
+        total += count * class_weight
+        start = end
+    return top >= rules.majority_share * total or total - top < rules.tune[1] * top_weight
+
+
+@subroutine
+def _make_leaf(draft: Draft, labels: np.ndarray, node: int, rows: np.ndarray) -> None:
+    add_leaf(draft, node)
+    label, count = labels[rows[0]], 0.0
+    for i in range(len(rows)):
+        if labels[rows[i]] != label:
+            add_count(draft, label, count)
+            label, count = labels[rows[i]], 0.0
+        count += draft.counts[rows[i]]
+    add_count(draft, label, count)
+
+
+@subroutine
+def grow(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: Task, floor: int) -> None:
+    """Replace `root` by a subtree grown on its rows. Tasks below `floor` are the caller's."""
+    X, labels = lesson.readings, lesson.labels
+    may_settle = rules.majority_share < 1 or rules.tune[1] > 0
+    top = push(draft.tasks, floor, root)
+    while top > floor:
+        top -= 1
+        task = task_at(draft.tasks, top)
+        rows = draft.order[task.start : task.end]
+        feature, threshold = np.int64(NO_SPLIT), np.float32(0)
+        if (
+            labels[rows[0]] != labels[rows[-1]]
+            and task.depth < rules.max_depth
+            and len(rows) >= 2 * rules.min_samples_leaf
+            and not (may_settle and _is_settled(lesson, rules, draft.counts, rows))
+        ):
+            feature, threshold = best_split(
+                splitter, X, rows, labels, rules.max_features, rules.min_samples_leaf, int(rules.tune[0])
+            )
+        if feature == NO_SPLIT:
+            _make_leaf(draft, labels, task.node, rows)
+            continue
+        left, right = partition(draft.order, X, task, feature, threshold, draft.used[NODES])
+        add_split(draft, task.node, feature, threshold)
+        top = push(draft.tasks, push(draft.tasks, top, right), left)

@@ -1,0 +1,229 @@
+"""Teaching existing trees a lesson. A first fit is the same, on trees of one empty leaf."""
+
+import numpy as np
+
+from regrow.forests.compiled import bare_kernel, random_below, random_fraction, subroutine
+from regrow.forests.extra_trees.drafts import (
+    LEAVES,
+    NODES,
+    add_count,
+    add_leaf,
+    add_split,
+    open_tree,
+    pack_tree,
+    push,
+    set_node,
+    task_at,
+)
+from regrow.forests.extra_trees.growth import grow
+from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
+from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task
+
+
+@bare_kernel
+def draw_bootstrap(random: np.ndarray, draws: np.ndarray) -> None:
+    """How often each row is drawn, in as many draws as there are rows."""
+    for row in range(len(draws)):
+        draws[row] = 0
+    for _ in range(len(draws)):
+        draws[random_below(random, len(draws))] += 1
+
+
+@subroutine
+def _take_rows(lesson: Lesson, bootstrap: bool, splitter: Splitter, draft: Draft) -> int:
+    """Choose and weigh this tree's rows, and say how many there are."""
+    taken = 0
+    while taken == 0:
+        if bootstrap:
+            draw_bootstrap(splitter.random, draft.counts)
+        for row in lesson.by_class:
+            label = lesson.labels[row]
+            count, chance = lesson.counts[row], lesson.class_chances[label]
+            if bootstrap:
+                count *= draft.counts[row]
+            elif chance < 1 and row >= lesson.first_fresh:
+                count *= np.float32(random_fraction(splitter.random) < chance) / chance
+            draft.counts[row], splitter.weights[row] = count, count * lesson.class_weights[label]
+            draft.order[np.uint64(taken)] = row
+            taken += count > 0
+        bootstrap = False  # a sample that drew only weightless rows falls back to all of them
+    return taken
+
+
+@subroutine
+def _count_fresh(rows: np.ndarray, first_fresh: int) -> int:
+    fresh = 0
+    for i in range(len(rows)):
+        fresh += rows[i] >= np.uint32(first_fresh)
+    return fresh
+
+
+@subroutine
+def _count_novel(rows: np.ndarray, novel: np.ndarray) -> int:
+    """Novel rows sit together, at one end or the other."""
+    if len(rows) == 0:
+        return 0
+    first = group_end(rows, novel, np.int64(0))
+    return first if novel[rows[0]] else len(rows) - first
+
+
+@subroutine
+def _novel_share(rows: np.ndarray, novel: np.ndarray, weights: np.ndarray) -> float:
+    total = share = np.float32(0)
+    for i in range(len(rows)):
+        total += weights[rows[i]]
+        share += weights[rows[i]] * np.float32(novel[rows[i]])
+    return share / total
+
+
+@subroutine
+def _graft(
+    lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, task: Task
+) -> tuple[bool, Task, Task]:
+    """Try to put a split above the node that sets novel rows aside. Gives that side, and the old subtree's."""
+    X, rows = lesson.readings, draft.order[task.start : task.end]
+    novel = _count_novel(rows, lesson.novel)
+    if novel < rules.tune[2] or novel == len(rows):
+        return False, task, task
+    feature, threshold = best_split(
+        splitter, X, rows, lesson.novel, int(rules.tune[3]), rules.min_samples_leaf, int(rules.tune[4])
+    )
+    if feature == NO_SPLIT:
+        return False, task, task
+    new, old = partition(draft.order, X, task, feature, threshold, draft.used[NODES])
+    aside = _count_novel(draft.order[new.start : new.end], lesson.novel)
+    if aside * len(rows) < novel * (new.end - new.start):
+        new, old, aside = old, new, novel - aside
+    if aside < rules.tune[5] * novel:
+        return False, task, task
+    if _novel_share(draft.order[new.start : new.end], lesson.novel, splitter.weights) < rules.tune[6]:
+        return False, task, task
+    moved = draft.tree.nodes[task.node]
+    set_node(draft.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)
+    add_split(draft, task.node, feature, threshold)
+    return True, new, old
+
+
+@subroutine
+def _tally_leaves(draft: Draft, node: int) -> None:
+    """Add the counts of every leaf under `node` to the tally."""
+    tree, waiting = draft.tree, 1
+    draft.queue[0] = node
+    while waiting:
+        waiting -= 1
+        here = tree.nodes[draft.queue[waiting]]
+        if here.leaf < 0:
+            draft.queue[waiting], draft.queue[waiting + 1] = here.child, here.child + 1
+            waiting += 2
+        else:
+            for entry in range(tree.leaf_starts[here.leaf], tree.leaf_starts[here.leaf + 1]):
+                draft.tally[tree.classes[entry]] += tree.counts[entry]
+
+
+@subroutine
+def _entropy(tally: np.ndarray, class_weights: np.ndarray) -> float:
+    total = spread = 0.0
+    for label in range(len(tally)):
+        weight = tally[label] * class_weights[label]
+        if weight > 0:
+            total, spread = total + weight, spread + weight * np.log2(weight)
+    return np.log2(total) - spread / total
+
+
+@subroutine
+def _reopen_leaf(lesson: Lesson, rules: Rules, draft: Draft, task: Task) -> bool:
+    """Tally what the leaf now holds, and say whether to grow it."""
+    tally, found, rows = draft.tally, draft.found, draft.order[task.start : task.end]
+    _tally_leaves(draft, task.node)
+    for i in range(len(rows)):
+        found[lesson.labels[rows[i]]] = 1
+    held = witnessed = 0.0
+    for label in range(len(tally)):
+        held += tally[label]
+        witnessed += tally[label] * found[label]
+        found[label] = 0
+    for i in range(len(rows)):
+        # Replayed rows are in the leaf's counts already.
+        tally[lesson.labels[rows[i]]] += draft.counts[rows[i]] * (rows[i] >= lesson.first_fresh)
+    if held == 0:
+        return True
+    if witnessed < rules.tune[7] * held or task.depth >= rules.max_depth:
+        return False
+    return rules.entropy_threshold == 0 or _entropy(tally, lesson.class_weights) > rules.entropy_threshold
+
+
+@subroutine
+def _settle_counts(draft: Draft, first_leaf: int) -> None:
+    """Scale the leaves made since `first_leaf` to hold the tally. The last takes any class that none has."""
+    tree, tally, found = draft.tree, draft.tally, draft.found
+    first, last = tree.leaf_starts[first_leaf], tree.leaf_starts[draft.used[LEAVES]]
+    classes, counts = tree.classes[first:last], tree.counts[first:last]
+    for i in range(len(classes)):
+        found[classes[i]] += counts[i]
+    for i in range(len(classes)):
+        if tally[classes[i]] > 0:
+            counts[i] *= tally[classes[i]] / found[classes[i]]
+    for label in range(len(tally)):
+        if tally[label] > 0 and found[label] == 0:
+            add_count(draft, np.uint32(label), tally[label])
+        tally[label] = found[label] = 0
+
+
+@subroutine
+def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: Task) -> None:
+    # A graft pushes the old subtree down a level, so under a depth limit every node needs a visit.
+    visit_all = rules.max_depth < len(draft.tasks)
+    top = push(draft.tasks, np.int64(0), root)
+    while top:
+        top -= 1
+        task = task_at(draft.tasks, top)
+        node, first_leaf = draft.tree.nodes[task.node], draft.used[LEAVES]
+        too_deep = node.leaf < 0 and task.depth >= rules.max_depth
+        fresh = _count_fresh(draft.order[task.start : task.end], lesson.first_fresh)
+        if not fresh and not (visit_all and node.leaf < 0):
+            continue
+        ends_here = node.leaf >= 0 or too_deep
+        if ends_here:
+            grows = _reopen_leaf(lesson, rules, draft, task)
+        else:
+            grows, task, rest = _graft(lesson, rules, splitter, draft, task)
+            if not grows:
+                left, rest = partition(
+                    draft.order,
+                    lesson.readings,
+                    task,
+                    np.int64(node.feature),
+                    node.threshold,
+                    np.int64(node.child),
+                )
+                top = push(draft.tasks, top, left)
+            top = push(draft.tasks, top, rest)
+        if grows:
+            grow(lesson, rules, splitter, draft, task, top)
+        elif ends_here:
+            add_leaf(draft, task.node)
+        if ends_here:
+            _settle_counts(draft, first_leaf)
+
+
+@bare_kernel
+def teach_trees(
+    old: Grove,
+    first_tree: int,
+    seeds: np.ndarray,
+    lesson: Lesson,
+    rules: Rules,
+    splitter: Splitter,
+    draft: Draft,
+    new: Grove,
+) -> None:
+    """Write to `new` what the lesson makes of the trees from `first_tree` on, one for each seed."""
+    for t in range(len(seeds)):
+        splitter.random[0] = seeds[t]
+        for feature in range(lesson.readings.shape[1]):
+            splitter.features[feature] = feature
+        open_tree(old, first_tree + t, draft.tree, draft.used)
+        taken = _take_rows(lesson, rules.bootstrap, splitter, draft)
+        zero = np.int64(0)
+        _teach_tree(lesson, rules, splitter, draft, Task(zero, zero, taken, zero))
+        pack_tree(draft.tree, draft.queue, new, t)

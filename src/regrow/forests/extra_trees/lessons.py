@@ -1,0 +1,40 @@
+"""Mixing fresh rows with replayed ones, and weighing them."""
+
+import numpy as np
+
+from regrow.forests.extra_trees.replay import ReplayBuffer
+from regrow.forests.extra_trees.state import Lesson
+
+TUNE = np.array([32, 0, 4, 8, 16, 0.1, 0.5, 0.5, 0.5, 32, 0, 0, 0, 0, 0, 0])
+
+
+def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.ndarray) -> Lesson:
+    """`mixed` is `before` with the fresh rows added."""
+    replayed, labels = len(before.labels), mixed.labels
+    counts = np.concatenate([before.rows_stood_for(), mixed.sample_weights[replayed:]], dtype=np.float32)
+    counts[class_weights[labels] == 0] = 0
+    heaviest = (counts * class_weights[labels]).max()
+    if not heaviest > 0:
+        raise ValueError("Every row has a weight of zero: check sample_weight and class_weight.")
+    fresh_rows = mixed.class_rows - before.class_rows
+    novel = fresh_rows > before.class_rows
+    ranks = np.arange(len(novel)) + novel * len(novel)
+    return Lesson(
+        readings=mixed.readings,
+        labels=labels,
+        counts=counts,
+        novel=novel.astype(np.uint32)[labels],
+        by_class=np.argsort(ranks.astype(np.min_scalar_type(ranks.max()))[labels], kind="stable").astype(
+            np.uint32
+        ),
+        first_fresh=replayed,
+        # A power of two keeps squared weights within float32 and changes no comparison.
+        class_weights=np.ldexp(class_weights, -np.frexp(heaviest)[1]).astype(np.float32),
+        class_chances=_chances(before, fresh_rows),
+    )
+
+
+def _chances(before: ReplayBuffer, fresh_rows: np.ndarray) -> np.ndarray:
+    """Fresh rows lie closer together than replayed ones and would take too much ground, so thin them out."""
+    kept_share = len(before.labels) / before.class_rows.sum() if len(before.labels) else 1
+    return np.clip(TUNE[9] / np.maximum(fresh_rows, 1), kept_share ** TUNE[8], 1).astype(np.float32)

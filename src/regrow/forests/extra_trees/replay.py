@@ -1,0 +1,88 @@
+"""The rows that a forest keeps, to remind it of old classes when it learns new ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Quota(NamedTuple):
+    """How many rows of a class to keep: `ratio` of those seen, within these bounds."""
+
+    ratio: float
+    at_least: int
+    at_most: int
+
+    def of(self, seen: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(np.ceil(self.ratio * seen), self.at_least), self.at_most).astype(int)
+
+
+class ReplayBuffer(NamedTuple):
+    """A random sample of each class, from every row seen so far.
+
+    >>> readings, labels = np.zeros((110, 2), np.float32), np.repeat([0, 1], [100, 10])
+    >>> everything = ReplayBuffer.empty(n_features=2, n_classes=2).extended(readings, labels, np.ones(110))
+    >>> np.bincount(everything.sampled(Quota(0.3, 20, 1000), seed=0).labels).tolist()
+    [30, 10]
+    """
+
+    readings: np.ndarray  # float32, after offsets
+    labels: np.ndarray  # indices into `classes_`
+    sample_weights: np.ndarray
+    positions: np.ndarray  # in the stream of all rows given to `fit` and `partial_fit`
+    stream_length: int
+    class_rows: np.ndarray  # rows seen of each class, kept or not
+    class_totals: np.ndarray  # the sum of their sample weights
+
+    @classmethod
+    def empty(cls, n_features: int, n_classes: int) -> "ReplayBuffer":
+        rows = np.empty((0, n_features), np.float32), np.empty(0, np.uint32), np.empty(0, np.float32)
+        return cls(*rows, np.empty(0, np.int64), 0, np.zeros(n_classes, np.int64), np.zeros(n_classes))
+
+    def renumbered(self, new_indices: np.ndarray, n_classes: int) -> "ReplayBuffer":
+        """With class `i` now called `new_indices[i]`."""
+        rows, totals = np.zeros(n_classes, np.int64), np.zeros(n_classes)
+        rows[new_indices], totals[new_indices] = self.class_rows, self.class_totals
+        labels = new_indices.astype(np.uint32)[self.labels]
+        return self._replace(labels=labels, class_rows=rows, class_totals=totals)
+
+    def extended(self, readings: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "ReplayBuffer":
+        """With all of these rows after its own."""
+        end, n_classes = self.stream_length + len(labels), len(self.class_rows)
+        return ReplayBuffer(
+            readings=np.concatenate([self.readings, readings]) if len(self.readings) else readings,
+            labels=np.concatenate([self.labels, labels.astype(np.uint32)]),
+            sample_weights=np.concatenate([self.sample_weights, weights], dtype=np.float32),
+            positions=np.concatenate([self.positions, np.arange(self.stream_length, end)]),
+            stream_length=end,
+            class_rows=self.class_rows + np.bincount(labels[weights > 0], minlength=n_classes),
+            class_totals=self.class_totals + np.bincount(labels, weights, n_classes),
+        )
+
+    def sampled(self, quota: Quota, seed: int) -> "ReplayBuffer":
+        """Cut down to the quota. A row draws one lasting lot, so early and late rows are kept alike."""
+        keep = self.sample_weights > 0
+        allowed = quota.of(self.class_rows)
+        for label in np.flatnonzero(np.bincount(self.labels[keep], minlength=len(allowed)) > allowed):
+            rows = np.flatnonzero(keep & (self.labels == label))
+            lots = _lots(self.positions[rows], seed)
+            keep[rows[np.argpartition(lots, allowed[label])[allowed[label] :]]] = False
+        kept = np.flatnonzero(keep)
+        return self._replace(
+            readings=self.readings.take(kept, axis=0),
+            labels=self.labels[kept],
+            sample_weights=self.sample_weights[kept],
+            positions=self.positions[kept],
+        )
+
+    def rows_stood_for(self) -> np.ndarray:
+        """Each row's sample weight, scaled so that a class adds up to all that was seen of it."""
+        kept = np.bincount(self.labels, self.sample_weights, len(self.class_totals))
+        return self.sample_weights * (self.class_totals[self.labels] / kept[self.labels])
+
+
+def _lots(positions: np.ndarray, seed: int) -> np.ndarray:
+    """A hash of each position."""
+    bits = positions.astype(np.uint64) + np.uint64(seed)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(multiplier)
+    return bits
