@@ -1,0 +1,18 @@
+"""Parameters that give a number of rows or columns."""
+
+from numbers import Integral
+
+import numpy as np
+
+
+def how_many(wanted: float | str | None, available: int) -> int:
+    """Read a count, a share, "sqrt", "log2" or None (all) as scikit-learn does, but never above `available`.
+
+    >>> [how_many(wanted, 30) for wanted in (4, 0.5, "sqrt", None, 99)]
+    [4, 15, 5, 30, 30]
+    """
+    if isinstance(wanted, str):
+        count = np.sqrt(available) if wanted == "sqrt" else np.log2(available)
+    else:
+        count = wanted if isinstance(wanted, Integral) else available * (wanted or 1)
+    return max(1, min(int(count), available))
