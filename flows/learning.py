@@ -1,0 +1,67 @@
+"""What `train`, `update` and the amendments share: from held rows to a verdict, cheapest first."""
+
+import numpy as np
+
+from regrow.schemas.facts import Columns
+from regrow.store.draft import Draft
+from regrow.tasks.admit import admit_again, admit_fresh
+from regrow.tasks.export import export
+from regrow.tasks.gate import Trial, gate, labels_at_fault
+from regrow.tasks.holdout import hold_out
+from regrow.tasks.publish import publish, reject
+from regrow.tasks.replay import replay
+from regrow.tasks.select import select
+from regrow.tasks.train import increment, train
+from regrow.tasks.verdict import why_it_failed
+
+
+def learn(draft: Draft, columns: Columns, retrain: bool = False) -> None:
+    """Fresh rows go first, so that rows rejected before cannot sink them."""
+    fresh = admit_fresh(draft)
+    if len(fresh) or retrain or not draft.catalog.version:
+        _settle(draft, columns, fresh, retrain)
+    if len(again := admit_again(draft)):
+        _settle(draft, _columns_now(draft, columns), again, retrain=False, retry=True)
+
+
+def attempt(draft: Draft, columns: Columns, rows: np.ndarray, retrain: bool) -> Trial:
+    """Hold out, replay and increment or else select and train, export, gate."""
+    plan = hold_out(draft, columns, rows)
+    if not retrain and (previous := replay(plan)):
+        candidate = increment(previous)
+        trial = gate(candidate, export(candidate))
+        if not trial.failures:
+            return trial
+        draft.note(
+            f"The increment failed a gate ({why_it_failed(trial)}), so the forest was retrained in full."
+        )
+    candidate = train(*select(plan))
+    return gate(candidate, export(candidate))
+
+
+def _settle(
+    draft: Draft, columns: Columns, rows: np.ndarray, retrain: bool, retry: bool = False, last: bool = False
+) -> None:
+    """Publish the rows, or as many of them as will pass: file by file, then without the labels at fault."""
+    trial = attempt(draft, columns, rows, retrain)
+    if not trial.failures:
+        publish(trial, retry=retry)
+        return
+    batches = draft.rows["batch"].to_numpy()[rows]
+    at_fault = trial.candidate.plan.classes.iloc[rows].isin(labels_at_fault(trial)).to_numpy()
+    if last or not draft.catalog.version:
+        reject(trial, rows, retry)
+    elif len(np.unique(batches)) > 1 and not retry:
+        for batch in np.unique(batches):
+            _settle(draft, _columns_now(draft, columns), rows[batches == batch], retrain)
+    elif at_fault.any() and not at_fault.all():
+        reject(trial, rows[at_fault], retry)
+        _settle(draft, columns, rows[~at_fault], retrain, retry, last=True)
+    else:
+        reject(trial, rows, retry)
+
+
+def _columns_now(draft: Draft, columns: Columns) -> Columns:
+    """A version published earlier in this run may have eliminated some."""
+    published = draft.published()
+    return published.columns if published and published.columns.names == columns.names else columns

@@ -1,0 +1,27 @@
+# Run `prefect deploy --all` in this folder, with a worker started by
+# `prefect worker start --pool regrow --type process`. Paths in parameters must be absolute.
+name: regrow
+
+# The flows come from the installed package, so a worker has nothing to fetch.
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "."
+
+deployments:
+  - name: regrow
+    entrypoint: regrow.flows.train.train
+    description: Train a first version, or retrain in full from the stored rows.
+    parameters:
+      model: "{{ $PWD }}/artifacts/model"
+    work_pool:
+      name: regrow
+
+  - name: regrow
+    entrypoint: regrow.flows.update.update
+    description: Take in the inbox's labelled rows, and publish if the gates pass.
+    parameters:
+      model: "{{ $PWD }}/artifacts/model"
+    schedules:
+      - cron: "*/15 * * * *"
+    work_pool:
+      name: regrow

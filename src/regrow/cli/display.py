@@ -1,0 +1,83 @@
+"""Printing. Nothing here is read as markup, so users' text stays text."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from regrow.cli.options import BAD_INPUT, REJECTED
+from regrow.schemas.gates import Decision, Outcome
+
+_COLOURS = {"pass": "green", "fail": "bold red", "too few rows": "yellow"}
+_FIGURES = {"before", "after", "rows", "recall", "share", "weight"}
+_MOST_PASSES_LISTED = 12
+
+
+def say(text: str = "", style: str = "", error: bool = False) -> None:
+    Console(stderr=error).print(Text(text, style), soft_wrap=True)
+
+
+def show_json(values: Mapping[str, Any]) -> None:
+    print(json.dumps(values, indent=2))
+
+
+def show_table(titles: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = False) -> None:
+    """With `numeric`, every column but the first holds figures."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, title in enumerate(titles):
+        is_figure = title in _FIGURES or (numeric and place > 0)
+        table.add_column(Text(title), justify="right" if is_figure else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 240)
+    console.print()
+    console.print(table)
+
+
+def show_outcome(outcome: Outcome) -> None:
+    for notice in outcome.notices:
+        say(f"Note: {notice}")
+    for decision in outcome.decisions:
+        _show_decision(decision)
+    for change in outcome.changes:
+        say(change, "bold")
+    for error in outcome.errors:
+        say(f"Error: {error}", "red", error=True)
+    if outcome.idle:
+        say("Nothing new to learn; the published version stands.")
+
+
+def exit_with(outcomes: Sequence[Outcome]) -> None:
+    if any(each.rejected for each in outcomes):
+        raise typer.Exit(REJECTED)
+    if any(each.errors for each in outcomes):
+        raise typer.Exit(BAD_INPUT)
+
+
+def _show_decision(decision: Decision) -> None:
+    plain = [
+        gate
+        for gate in decision.gates
+        if gate.name == "old class" and gate.result == "pass" and not gate.detail
+    ]
+    folded = plain if len(plain) > _MOST_PASSES_LISTED else []
+    cells = [gate.cells() for gate in decision.gates if gate not in folded]
+    rows: list[list[object]] = [
+        list({**each, "result": Text(each["result"], _COLOURS[each["result"]])}.values()) for each in cells
+    ]
+    if folded:
+        rows.append(
+            ["old class", f"{len(folded)} more", "", "", "", Text("pass", _COLOURS["pass"]), "see the report"]
+        )
+    show_table(list(cells[0]), rows)
+    say()
+    say(decision.verdict, "bold green" if decision.version else "bold red")
+    if decision.advice:
+        say(decision.advice)
+    say(f"Report: {decision.report}")

@@ -1,0 +1,136 @@
+"""`regrow explain`: a forest's workings in the user's own column names and values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regrow.cli.display import say, show_table
+from regrow.errors import InputError
+from regrow.forests.explain import Among, Range, Rule, row_reasons, tree_rules
+from regrow.prediction import Chunk, Predictor
+from regrow.preprocessing.encode import by_input, encode
+from regrow.schemas.facts import NumberInput, TextInput
+from regrow.schemas.manifest import Manifest
+from regrow.wording import counted, shortened
+
+_MOST_IMPORTANCES = 15
+_MOST_REASONS = 8
+
+
+def show_forest(forest: Any, manifest: Manifest, tree: int, depth: int, usual: np.ndarray | None) -> None:
+    """`usual` is a sample of features, from which rules that are cut short take their outcome."""
+    if tree > manifest.settings.n_estimators:
+        raise InputError(f"The forest has only {manifest.settings.n_estimators} trees. Lower --tree.")
+    shares = by_input(forest.feature_importances_, manifest).nlargest(_MOST_IMPORTANCES)
+    say(f"What version {manifest.version} relies on", "bold")
+    show_table(["column", "share"], ((name, f"{share:.1%}") for name, share in shares.items()))
+    say(f"\nTree {tree} of {manifest.settings.n_estimators}, to depth {depth}\n", "bold")
+    for rule in tree_rules(forest, tree - 1, depth, usual):
+        conditions = [text for each in rule.conditions if (text := _condition(each, manifest))]
+        say(f"if {' and '.join(conditions) or 'anything'}\n    then {_outcome(rule, manifest)}")
+
+
+def show_row(forest: Any, predictor: Predictor, path: Path, number: int, usual: np.ndarray | None) -> None:
+    manifest, row = predictor.manifest, _row(predictor, path, number)
+    answer = predictor.answer(row).iloc[0]
+    if manifest.labels:
+        doubt = (
+            " It is unlike the training rows, so the answer is flagged unknown." if answer["unknown"] else ""
+        )
+        say(
+            f"Row {number}: {answer['prediction']!r}, with {answer['confidence']:.0%} of the votes.{doubt}",
+            "bold",
+        )
+    else:
+        say(
+            f"Row {number}: {answer['prediction']:.6g} ({answer['lower']:.6g} to {answer['upper']:.6g}).",
+            "bold",
+        )
+    if answer["repairs"]:
+        say(f"Repairs: {answer['repairs']}")
+    inputs, form = manifest.feature_inputs, "{:+.1%}" if manifest.labels else "{:+.4g}"
+    reasons = row_reasons(forest, encode(row.inputs, manifest), usual)[:_MOST_REASONS]
+    show_table(
+        ["column", "value", "weight", "where the trees place it"],
+        (
+            (
+                inputs[column].name,
+                row.inputs[inputs[column].name].iloc[0],
+                form.format(weight),
+                _condition(where, manifest),
+            )
+            for column, weight, where in reasons
+        ),
+    )
+    say("\nA weight is what the column adds to this answer, compared with a usual row.")
+
+
+def _row(predictor: Predictor, path: Path, number: int) -> Chunk:
+    passed = 0
+    for chunk in predictor.read(path):
+        if number <= passed + len(chunk.raw):
+            place = [number - passed - 1]
+            return Chunk(chunk.raw.iloc[place], chunk.inputs.iloc[place], chunk.whole[place])
+        passed += len(chunk.raw)
+    raise InputError(f"{path} has only {counted(passed, 'row')}. Lower --row.")
+
+
+def _outcome(rule: Rule, manifest: Manifest) -> str:
+    if rule.outcome:
+        return f"{manifest.labels[rule.outcome.label]} ({rule.outcome.share:.0%})"
+    return (
+        "further splits decide"
+        if manifest.labels
+        else f"a model of {manifest.settings.target} for these rows"
+    )
+
+
+def _condition(condition: Range | Among, manifest: Manifest) -> str:
+    inputs = manifest.feature_inputs
+    column = inputs[condition.column]
+
+    def holds(values: Any) -> np.ndarray:
+        if isinstance(condition, Among):
+            return np.isin(np.float32(values), np.float32(list(condition.codes)))
+        return (condition.low < np.array(values)) & (np.array(values) <= condition.high)
+
+    if isinstance(column, NumberInput):
+        return _number_condition(column, condition, holds(column.steps.levels) if column.steps else None)
+    if column.one_hot:
+        category = column.categories[condition.column - inputs.index(column)]
+        return "" if holds([0, 1]).all() else f"{column.name} is {'' if holds(1) else 'not '}{category}"
+    return _membership(column, np.array(column.categories, object), holds(range(len(column.categories))))
+
+
+def _membership(column: NumberInput | TextInput, values: np.ndarray, inside: np.ndarray) -> str:
+    if inside.all() or not inside.any():
+        return ""
+    if inside.sum() > max((~inside).sum(), 2):
+        return f"{column.name} is not {shortened(values[~inside], 6, 'or')}"
+    return f"{column.name} is {shortened(values[inside], 6, 'or')}"
+
+
+def _number_condition(column: NumberInput, condition: Range | Among, steps_inside: np.ndarray | None) -> str:
+    if not column.steps or steps_inside is None:
+        if isinstance(condition, Among):
+            return f"{column.name} is {shortened((f'{code:g}' for code in sorted(condition.codes)), 6, 'or')}"
+        return _range(column, condition.low, condition.high)
+    if column.steps.levels == column.values:
+        return _membership(column, np.array([f"{value:g}" for value in column.steps.levels]), steps_inside)
+    # Bins: give the user's edges, not the trees' thresholds between them.
+    edges = np.r_[-np.inf, column.steps.edges, np.inf]
+    runs = np.flatnonzero(np.diff(np.r_[False, steps_inside, False])).reshape(-1, 2)
+    ranges = [_range(column, edges[first], edges[last]) for first, last in runs]
+    return f"({' or '.join(ranges)})" if len(ranges) > 1 else "".join(ranges)
+
+
+def _range(column: NumberInput, low: float, high: float) -> str:
+    spread = column.high - column.low or 1
+    digits = 4 + max(int(np.log10(max(abs(column.high), abs(column.low), spread) / spread)), 0)
+    lower, upper = (
+        np.format_float_positional(end, digits, fractional=False, trim="-") for end in (low, high)
+    )
+    if np.isinf(low):
+        return "" if np.isinf(high) else f"{column.name} <= {upper}"
+    return f"{column.name} > {lower}" if np.isinf(high) else f"{lower} < {column.name} <= {upper}"

@@ -1,0 +1,108 @@
+"""Commands that only read a model folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from regrow.cli.options import DEFAULT_MODEL, Json, Model, Reading, assignments
+from regrow.errors import InputError
+from regrow.wording import shortened
+
+if TYPE_CHECKING:
+    from regrow.prediction import Predictor
+
+
+def predict(
+    file: Annotated[Path, typer.Argument(help="A table of readings.")],
+    model: Model = DEFAULT_MODEL,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet. By default, CSV on stdout."),
+    ] = None,
+    set_: Reading = None,
+) -> None:
+    """Give each row the published model's answer."""
+    from regrow.tables.write import write_chunks
+
+    if out and out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"--out {out} is the input file. Give the result another name.")
+    predictor = _predictor(model, set_)
+    write_chunks(predictor.predict(file), out)
+    _report_repairs(predictor)
+    if out:
+        typer.echo(f"Wrote {out}.", err=True)
+
+
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="A labelled table.")],
+    model: Model = DEFAULT_MODEL,
+    json: Json = False,
+    set_: Reading = None,
+) -> None:
+    """Score the published model on a labelled file."""
+    from regrow.cli.display import show_json
+    from regrow.cli.summaries import show_scores
+    from regrow.evaluation import evaluate
+
+    predictor = _predictor(model, set_)
+    (show_json if json else show_scores)(evaluate(predictor, file))
+    _report_repairs(predictor)
+
+
+def status(
+    model: Model = DEFAULT_MODEL,
+    json: Json = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="First check every stored file for damage.")
+    ] = False,
+) -> None:
+    """Show the published version, history and waiting rows."""
+    from regrow.cli.display import show_json
+    from regrow.cli.summaries import show_status
+    from regrow.store.folder import ModelFolder
+    from regrow.store.status import status
+
+    folder = ModelFolder(model)
+    if verify and (problems := folder.verify()):
+        raise InputError(" ".join(problems))
+    (show_json if json else show_status)(status(folder))
+
+
+def explain(
+    file: Annotated[Path | None, typer.Argument(help="A table with the row to explain.")] = None,
+    model: Model = DEFAULT_MODEL,
+    row: Annotated[int, typer.Option(min=1, metavar="N", help="Which row of FILE, counting from 1.")] = 1,
+    tree: Annotated[int, typer.Option(min=1, metavar="N", help="Which tree to print as rules.")] = 1,
+    depth: Annotated[int, typer.Option(min=1, metavar="N", help="How many splits deep to follow it.")] = 4,
+    set_: Reading = None,
+) -> None:
+    """Show importances and rules, or one row's reasons."""
+    from regrow.cli.explaining import show_forest, show_row
+    from regrow.store.arrays import version_rows
+    from regrow.store.forests import published_forest
+
+    predictor = _predictor(model, set_)
+    forest = published_forest(predictor.folder, predictor.manifest, n_jobs=1)
+    usual = version_rows(predictor.folder).usual
+    usual = usual if len(usual) else None
+    if file:
+        show_row(forest, predictor, file, row, usual)
+    else:
+        show_forest(forest, predictor.manifest, tree, depth, usual)
+
+
+def _predictor(model: Path, reading: list[str] | None) -> "Predictor":
+    from regrow.prediction import Predictor
+    from regrow.store.folder import ModelFolder
+    from regrow.store.settings_file import read_options
+
+    folder = ModelFolder(model)
+    folder.require_rows()
+    return Predictor(folder, read_options(folder.settings_path, assignments(reading)))
+
+
+def _report_repairs(predictor: "Predictor") -> None:
+    if found := predictor.repairs.most_common():
+        counts = shortened((f"{what} ({count:,})" for what, count in found), 8)
+        typer.echo(f"Note: cells unlike the training rows: {counts}.", err=True)

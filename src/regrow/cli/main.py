@@ -1,0 +1,52 @@
+"""The `regrow` command. Each command imports what it needs as it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from regrow.cli import demo, inspecting, operating, training
+from regrow.cli.options import BAD_INPUT
+from regrow.errors import InputError
+
+app = typer.Typer(
+    help="Grow a fault classifier as new faults arrive, prove the old ones survived, and ship it as ONNX.",
+    epilog="Exit status: 0 done or nothing to do, 2 bad input or settings, 3 rejected by a gate.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    training.train,
+    training.update,
+    inspecting.predict,
+    inspecting.evaluate,
+    inspecting.status,
+    inspecting.explain,
+    training.promote,
+    training.rollback,
+    training.withdraw,
+    operating.ship,
+    operating.serve,
+    operating.fleet,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    log = logging.getLogger("regrow")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")  # each step already says that it has begun
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        print(f"Error: {error}. Nothing was lost: put that right and run the command again.", file=sys.stderr)
+        sys.exit(1)

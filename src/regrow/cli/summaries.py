@@ -1,0 +1,94 @@
+"""`status` and `evaluate`, for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from regrow.cli.display import say, show_table
+from regrow.wording import counted, listed
+
+_LATEST = 10
+_MOST_CLASSES_IN_A_MATRIX = 30
+_SCORES = {
+    "accuracy": "accuracy {:.2%}",
+    "balanced_accuracy": "balanced accuracy {:.2%}",
+    "rmse": "RMSE {:.4g}",
+    "mae": "mean absolute error {:.4g}",
+    "r2": "R2 {:.4f}",
+    "interval_coverage": "intervals cover {:.1%}",
+}
+
+
+def show_status(status: Mapping[str, Any]) -> None:
+    if status["version"]:
+        say(f"Version {status['version']} ({status['kind']}) is published.", "bold")
+        say(f"Holdout:  {_scores(status['score'])}")
+        if status["classes"]:
+            say(f"Classes:  {listed(status['classes'], 30)}")
+        say(f"Features: {listed(status['features'], 12)}")
+        say(f"ONNX:     {status['onnx']}")
+        say(f"Report:   {status['report']}")
+    else:
+        say("No version is published.", "bold")
+    say(
+        "Rows:     "
+        + ", ".join(
+            f"{count:,} {state.replace('_', ' ')}" for state, count in status["rows"].items() if count
+        )
+    )
+    if status["waiting"]:
+        show_table(["held label", "rows", "why"], (each.values() for each in status["waiting"]))
+    if status["inbox"]:
+        show_table(["inbox file", "state"], status["inbox"].items())
+    show_table(
+        ["batch", "file", "rows", "received (UTC)"], (each.values() for each in status["batches"][-_LATEST:])
+    )
+    show_table(
+        ["time (UTC)", "history"], ((each["time"], each["text"]) for each in status["history"][-_LATEST:])
+    )
+    if max(len(status["batches"]), len(status["history"])) > _LATEST:
+        say(f"\nThese are the latest {_LATEST}; --json has them all.")
+
+
+def show_scores(scores: Mapping[str, Any]) -> None:
+    say(f"Version {scores['version']} on {counted(scores['rows'], 'row')}: {_scores(scores)}.", "bold")
+    if scores["skipped"]:
+        say(f"Skipped {counted(scores['skipped'], 'row')} without a target or a whole window.")
+    if "confusion" not in scores:
+        return
+    say(f"Flagged unknown: {scores['flagged_unknown']:.1%}.")
+    if scores["unlearned_classes"]:
+        known = scores["accuracy_on_known_classes"]
+        rest = "" if known is None else f" On the classes it has, accuracy is {known:.2%}."
+        say(f"The model has no class {listed(scores['unlearned_classes'])}; those rows count as wrong.{rest}")
+    _show_confusion(scores["confusion"], scores["recall"])
+
+
+def _scores(scores: Mapping[str, Any]) -> str:
+    return (
+        ", ".join(form.format(scores[name]) for name, form in _SCORES.items() if name in scores) or "no rows"
+    )
+
+
+def _show_confusion(confusion: Mapping[str, Mapping[str, int]], recall: Mapping[str, float]) -> None:
+    labels = list(dict.fromkeys([*confusion, *(label for row in confusion.values() for label in row)]))
+    if len(labels) > _MOST_CLASSES_IN_A_MATRIX:
+        mistakes = {
+            label: sorted(set(row) - {label}, key=row.__getitem__, reverse=True)
+            for label, row in confusion.items()
+        }
+        show_table(
+            ["actual", "recall", "mistaken for"],
+            ((label, f"{recall[label]:.1%}", listed(mistakes[label], 3)) for label in confusion),
+        )
+        return
+    numbered = sum(map(len, labels)) > 60  # long names as headings would not fit a terminal
+    rows = (
+        [
+            f"{place:>2} {label}" if numbered else label,
+            *(confusion.get(label, {}).get(other, ".") for other in labels),
+            f"{recall[label]:.1%}" if label in recall else "",
+        ]
+        for place, label in enumerate(labels, 1)
+    )
+    headings = [str(place) for place in range(1, len(labels) + 1)] if numbered else labels
+    show_table(["actual \\ predicted", *headings, "recall"], rows, numeric=True)

@@ -1,0 +1,102 @@
+"""Commands that run a flow on a model folder."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from regrow.cli.options import DEFAULT_MODEL, Files, Model, Reading, absolute, assignments
+
+
+def train(
+    files: Files = None,
+    model: Model = DEFAULT_MODEL,
+    target: Annotated[str | None, typer.Option(metavar="COL", help="The column to predict.")] = None,
+    kind: Annotated[str | None, typer.Option(metavar="extra-trees|nonlinear|id3", help="The forest.")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Not a feature. Repeatable.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="COL", help="Hold out whole groups.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COL", help="Hold out the latest rows.")] = None,
+    holdout: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
+    set_: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
+    ] = None,
+) -> None:
+    """Train a first version, or retrain in full.
+
+    With no FILE, the stored rows are used.
+    """
+    named = {"kind": kind, "ignore": ignore, "group": group, "time": time}
+    settings = assignments(set_) | {name: value for name, value in named.items() if value}
+    from regrow.flows.train import train
+
+    _run(
+        train,
+        model,
+        files=[*map(absolute, files or [])],
+        target=target,
+        holdout=holdout and absolute(holdout),
+        settings=settings,
+    )
+
+
+def update(
+    files: Files = None,
+    model: Model = DEFAULT_MODEL,
+    readmit: Annotated[
+        list[str] | None, typer.Option(metavar="BATCH", help="Try a rolled-back or withdrawn batch again.")
+    ] = None,
+    set_: Reading = None,
+) -> None:
+    """Take in new labelled rows.
+
+    With no FILE, the model folder's inbox is read.
+    """
+    from regrow.flows.update import update
+
+    _run(update, model, files=[*map(absolute, files or [])], readmit=readmit, reading=assignments(set_))
+
+
+def promote(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded with the version.")],
+    batch: Annotated[
+        str | None, typer.Argument(help="A batch's number or file name. By default, the last rejected.")
+    ] = None,
+    model: Model = DEFAULT_MODEL,
+) -> None:
+    """Overrule the gates, and publish what they rejected."""
+    from regrow.flows.amendments import promote
+
+    _run(promote, model, reason=reason, batch=batch)
+
+
+def rollback(
+    model: Model = DEFAULT_MODEL,
+    to: Annotated[
+        int | None, typer.Option(metavar="VERSION", min=1, help="By default, the one before.")
+    ] = None,
+) -> None:
+    """Go back a version, setting aside the rows since."""
+    from regrow.flows.amendments import rollback
+
+    _run(rollback, model, to=to)
+
+
+def withdraw(
+    batch: Annotated[str, typer.Argument(help="Its number or file name, as `regrow status` lists it.")],
+    model: Model = DEFAULT_MODEL,
+) -> None:
+    """Take a bad batch out, and retrain without it."""
+    from regrow.flows.amendments import withdraw
+
+    _run(withdraw, model, batch=batch)
+
+
+def _run(flow: Any, model: Path, **parameters: Any) -> None:
+    from regrow.cli.display import exit_with, show_outcome
+    from regrow.flows.tracking import run
+
+    outcome = run(flow, model=absolute(model), **parameters)
+    show_outcome(outcome)
+    exit_with([outcome])

@@ -1,0 +1,50 @@
+"""From cells as they were read to typed columns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.tables.cells import to_numbers, to_text
+from regrow.wording import listed, suggestion
+
+# In a column of numbers these mean "no reading". In a column of text they are values like any other.
+GAP_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"]
+# Readings are clipped here, so that float32 holds whatever is computed from them.
+LARGEST = 1e30
+
+
+def require_columns(raw: pd.DataFrame, names: Sequence[str], path: Path) -> None:
+    if absent := [name for name in dict.fromkeys(names) if name not in raw]:
+        others = [name for name in raw if name not in names]
+        hint = suggestion(absent[0], others) or (
+            f" Its other columns are {listed(others, 5)}." if others else ""
+        )
+        raise InputError(f"{path} has no column {listed(absent)}.{hint} Add the column, or correct its name.")
+
+
+def typed(
+    raw: pd.DataFrame, numbers: Sequence[str], texts: Sequence[str], markers: Sequence[float]
+) -> pd.DataFrame:
+    """Numbers as float64, with NaN for whatever is not a reading; text with "" for a gap."""
+    columns: dict[str, np.ndarray | pd.Series] = {}
+    for name in numbers:
+        values = to_numbers(raw[name]) if name in raw else np.full(len(raw), np.nan)
+        columns[name] = np.where(np.isin(values, markers), np.nan, values) if markers else values
+    for name in texts:
+        columns[name] = to_text(raw[name]) if name in raw else pd.Series("", raw.index, "str")
+    return pd.DataFrame(columns, index=raw.index, copy=False)
+
+
+def mistyped(cells: pd.Series) -> np.ndarray:
+    """Which cells of a number column hold text that does not stand for a gap."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return np.zeros(len(cells), bool)
+    return np.isnan(to_numbers(cells)) & ~cells.str.lower().isin(GAP_WORDS).to_numpy()
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """At most `most` of the positions below `count`, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.int64)

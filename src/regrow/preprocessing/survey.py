@@ -1,0 +1,101 @@
+"""A first look at a table: column types, identifiers, and what tells one row from another."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from regrow.precision import column_offsets
+from regrow.preprocessing.cells import mistyped, thinned, typed
+from regrow.preprocessing.fitting import MOST_DISCRETE_VALUES
+from regrow.schemas.facts import Survey
+from regrow.schemas.settings import Settings
+from regrow.tables.cells import to_numbers, to_text
+
+_SAMPLE_ROWS = 20_000
+_FEWEST_ROWS_TO_TELL = 20
+# Ten thousand rows checked against ten thousand more should not meet a twin by chance.
+_NEGLIGIBLE_COINCIDENCE = 1e-9
+
+
+def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
+    sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
+    types = {name: _type_of(sample[name]) for name in table if name not in settings.role_columns}
+    identifiers = {
+        name: look for name in types if (look := _identifier_look(table[name], sample[name], types[name]))
+    }
+    used = [name for name in types if name not in settings.ignore and name not in identifiers]
+    numbers = [name for name in used if types[name] == "number"]
+    cells = typed(sample, numbers, [name for name in used if name not in numbers], [])
+    continuous = any(cells[name].nunique() > min(MOST_DISCRETE_VALUES, len(cells) / 2) for name in numbers)
+    coincidence = np.prod([_coincidence(cells[name]) for name in used])
+    by_readings = bool(continuous and coincidence < _NEGLIGIBLE_COINCIDENCE)
+    # A text identifier settles what the readings leave open. A counter does not: it restarts in each file.
+    tags = [] if by_readings else [name for name in identifiers if types[name] == "text"]
+    return Survey(
+        roles=settings.roles,
+        is_regression=settings.is_regression,
+        types=types,
+        identifiers=identifiers,
+        reading_columns=used + tags,
+        wide_columns=[name for name in [*numbers, settings.target] if _is_wide(to_numbers(sample[name]))],
+        key_columns=_key_columns(table, settings),
+        readings_identify=by_readings or bool(tags),
+        continuous=continuous,
+    )
+
+
+def _type_of(cells: pd.Series) -> Literal["number", "text"]:
+    """A few typos leave a column numeric. Codes such as 0, 1, 2, 3+ make it text."""
+    values, words = to_numbers(cells), mistyped(cells)
+    readings = values[~np.isnan(values)]
+    if len(np.unique(readings)) > MOST_DISCRETE_VALUES:
+        return "number" if words.sum() < len(readings) else "text"
+    return "number" if words.sum() <= max(0.02 * len(readings), min(len(readings) // 10, 2)) else "text"
+
+
+def _identifier_look(cells: pd.Series, sample: pd.Series, kind: str) -> str | None:
+    if len(cells) < _FEWEST_ROWS_TO_TELL:
+        return None
+    if kind == "text":
+        present = sample[sample != ""]
+        unique = len(present) >= _FEWEST_ROWS_TO_TELL and present.nunique() > 0.9 * len(present)
+        return "it is different in nearly every row, like an identifier" if unique else None
+    some = to_numbers(sample)
+    some = some[np.isfinite(some)]
+    if len(some) < _FEWEST_ROWS_TO_TELL or (some != np.round(some)).any():
+        return None
+    values = to_numbers(cells)
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    distinct = len(np.unique(some))
+    if (steps > 0).all() or (distinct >= _FEWEST_ROWS_TO_TELL and (steps == 1).mean() > 0.9):
+        return "it counts the rows"
+    # Whole-number readings repeat by chance long before they fill their range this densely.
+    if (
+        distinct == len(some)
+        and len(some) * len(values) > 40 * np.ptp(values)
+        and pd.Series(values).is_unique
+    ):
+        return "it numbers the rows, like an identifier"
+    return None
+
+
+def _is_wide(values: np.ndarray) -> bool:
+    readings = values[np.isfinite(values)]
+    return bool(len(readings) and column_offsets(readings[:, None])[0])
+
+
+def _coincidence(cells: pd.Series) -> float:
+    """The chance that two rows agree in this column."""
+    counts = cells.value_counts(dropna=False).to_numpy(np.float64)
+    return float((counts * (counts - 1)).sum() / max(len(cells) * (len(cells) - 1), 1))
+
+
+def _key_columns(table: pd.DataFrame, settings: Settings) -> list[str]:
+    key = settings.id or settings.time
+    if not key:
+        return []
+    names = [key, settings.group] if settings.group else [key]
+    repeats = pd.DataFrame({name: to_text(table[name]) for name in names}).duplicated().mean()
+    return names if settings.id or repeats < 0.01 else []

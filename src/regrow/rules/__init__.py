@@ -1,0 +1,1 @@
+"""The pipeline's rules, as plain functions of arrays and tables."""

@@ -1,0 +1,59 @@
+"""Targets that the chosen kind of forest cannot learn."""
+
+import numpy as np
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.schemas.settings import Settings
+from regrow.tables.cells import to_numbers
+from regrow.wording import counted
+
+MOST_CLASSES = 1000
+_MOST_NUMBERED_CLASSES = 20
+
+
+def check_classes(classes: pd.Series, known: set[str], settings: Settings, where: str) -> None:
+    """Refuse arriving labels that are really measurements, or too many to be classes."""
+    counts = classes[(classes != "") & ~classes.isin(known)].value_counts()
+    numbers = to_numbers(pd.Series(counts.index, dtype="str"))
+    if len(counts) and np.isfinite(numbers).mean() > 0.9:
+        many, scattered = (
+            len(counts) > _MOST_NUMBERED_CLASSES,
+            (counts < settings.min_class_rows).mean() > 0.4,
+        )
+        fractional = (numbers % 1 > 0).mean() > 0.5
+        if (many and (scattered or fractional)) or (fractional and scattered and len(counts) > 5):
+            fix = "Check that column." if known else "Use --kind nonlinear to predict a quantity."
+            raise InputError(
+                f"The target {settings.target!r} in {where} looks continuous "
+                f"({counted(len(counts), 'different number')}), but {settings.kind} predicts classes. {fix}"
+            )
+    if len(counts) + len(known) > MOST_CLASSES:
+        raise InputError(
+            f"The target {settings.target!r} in {where} would make {len(counts) + len(known):,} classes; "
+            f"the limit is {MOST_CLASSES:,}. Check the column, or merge labels with the `labels` setting."
+        )
+
+
+def check_quantity(cells: pd.Series, settings: Settings, where: str) -> None:
+    if np.isnan(to_numbers(cells)).all() and not pd.api.types.is_numeric_dtype(cells):
+        raise InputError(
+            f"The target {settings.target!r} in {where} holds text such as {cells.max()!r}, but nonlinear "
+            "predicts a quantity. Check the column, or use --kind extra-trees to predict classes."
+        )
+
+
+def check_learnable(classes: pd.Series, settings: Settings) -> None:
+    """Refuse to train on rows that leave nothing to tell apart."""
+    if settings.is_regression:
+        if len(classes) < settings.min_class_rows:
+            raise InputError(
+                f"Only {counted(len(classes), 'valid row')} would be left to learn from; "
+                f"at least {settings.min_class_rows} are needed. Add rows."
+            )
+    elif classes.nunique() < 2:
+        found = f"only one class, {classes.iloc[0]!r}," if len(classes) else "no class"
+        raise InputError(
+            f"The target {settings.target!r} has {found} with {settings.min_class_rows} or more valid rows, "
+            "and a classifier needs two. Add rows of another class, or check --target."
+        )

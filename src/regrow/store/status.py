@@ -1,0 +1,39 @@
+"""What a model folder holds, from `current` and one manifest."""
+
+from typing import Any
+
+from regrow.store.folder import ModelFolder
+from regrow.store.inbox import inbox_files, unread
+
+
+def status(folder: ModelFolder) -> dict[str, Any]:
+    folder.require_rows()
+    catalog = folder.catalog
+    manifest = folder.manifest() if catalog.version else None
+    home = folder.version_path(catalog.version or 0)
+    waiting_files, present = unread(folder, retry_errors=False), inbox_files(folder)
+    return {
+        "version": catalog.version,
+        "kind": manifest and manifest.kind,
+        "classes": manifest.labels if manifest else [],
+        "features": manifest.features if manifest else [],
+        "score": manifest.score if manifest else {},
+        "onnx": manifest and str(home / "model.onnx"),
+        "report": manifest and str(home / "report.html"),
+        "rows": {"received": sum(catalog.rows.values()), **catalog.rows},
+        "waiting": [each.model_dump() for each in catalog.waiting],
+        "inbox": dict.fromkeys(waiting_files, "not read yet")
+        | {
+            name: file.error
+            for name, file in catalog.inbox.items()
+            if file.error and name in present and name not in waiting_files
+        },
+        "batches": [
+            {"number": each.number, "file": each.source.name, "rows": each.rows, "received": each.received}
+            for each in catalog.batches
+        ],
+        "history": [
+            each.model_dump(include={"time", "kind", "text", "version", "batches"})
+            for each in catalog.history
+        ],
+    }

@@ -1,0 +1,34 @@
+"""Decide which held rows go on trial: fresh ones first, and rejected ones apart."""
+
+import numpy as np
+
+from regrow.store.draft import Draft
+from regrow.store.ledger import mark
+from regrow.tasks.plan import classes_of
+from regrow.wording import counted
+
+
+def admit_fresh(draft: Draft) -> np.ndarray:
+    """The ids of rows never tried, but for those of a new label that is still too small."""
+    rows, least, classes = draft.rows, draft.settings.min_class_rows, classes_of(draft.rows, draft.settings)
+    new = rows["queue"] == "new"
+    # Without a published version there is nothing for rejected rows to sink.
+    untried = rows["queue"].isin(["new", "waiting"]) if draft.catalog.version else rows["state"] == "held"
+    counts = classes[untried].value_counts()
+    ready = classes.isin([*counts.index[counts >= least], *classes[rows["state"] == "accepted"].unique()])
+    rows.loc[(rows["queue"] == "rejected") & classes.isin(classes[new].unique()), "queue"] = "retry"
+    for label in classes[new & ~ready].unique():
+        draft.note(
+            f"Holding {counted(counts[label], 'row')} of the new label {label!r} until it has {least}."
+        )
+    mark(rows, untried & ~ready, "held", f"waiting for {least} rows of its label", "waiting")
+    mark(rows, untried & ready, "held", "not tried yet", "new")
+    return np.flatnonzero(untried & ready)
+
+
+def admit_again(draft: Draft) -> np.ndarray:
+    """The ids of rejected rows that are due another try. A label never learned is tried with all its rows."""
+    rows, classes = draft.rows, classes_of(draft.rows, draft.settings)
+    due = rows["queue"] == "retry"
+    unlearned = set(classes[due].unique()) - set(classes[rows["state"] == "accepted"].unique())
+    return np.flatnonzero(due | ((rows["state"] == "held") & classes.isin(unlearned)))

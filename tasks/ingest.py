@@ -1,0 +1,144 @@
+"""Read labelled files, and take in the rows that have not been received before."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.preprocessing.cells import require_columns, thinned, typed
+from regrow.preprocessing.labels import renamed, respelt
+from regrow.preprocessing.survey import survey_table
+from regrow.rules import identity
+from regrow.rules.targets import check_classes, check_quantity
+from regrow.schemas.facts import Columns
+from regrow.store.draft import Draft
+from regrow.tables.cells import to_numbers, to_text, to_times
+from regrow.tables.options import ReadOptions
+from regrow.tables.read import read_table
+from regrow.tasks.step import step
+from regrow.wording import counted
+
+_FEWEST_CLASHES = 10
+
+
+@step("Reading the first rows")
+def read_first(draft: Draft, paths: Sequence[Path]) -> list[np.ndarray]:
+    """Survey the files together, then take them in. Gives the new row ids of each."""
+    settings = draft.settings
+    named = [*settings.role_columns, *settings.ignore, *settings.keep, *settings.text]
+    tables = [_read(draft, paths[0], settings.files, named, settings.role_columns, settings.text)]
+    needed = [name for name in tables[0] if name not in settings.ignore]
+    tables += [
+        _read(draft, path, settings.files, list(tables[0]), needed, settings.text) for path in paths[1:]
+    ]
+    draft.catalog.survey = survey_table(_stacked(tables), settings)
+    return [_take_in(draft, path, table, settings.files) for path, table in zip(paths, tables, strict=True)]
+
+
+@step("Reading")
+def read_more(draft: Draft, path: Path, columns: Columns, options: ReadOptions) -> np.ndarray:
+    """Take in one more file. Gives its new row ids."""
+    roles, types = draft.settings.role_columns, draft.survey.types
+    needed = [*roles, *(name for name in columns.names if name not in columns.optional)]
+    texts = [*columns.texts, *(name for name in types if types[name] == "text")]
+    return _take_in(draft, path, _read(draft, path, options, [*roles, *types], needed, texts), options)
+
+
+def _read(
+    draft: Draft, path: Path, options: ReadOptions, expected: list[str], needed: list[str], texts: list[str]
+) -> pd.DataFrame:
+    settings = draft.settings
+    as_typed = {*texts, settings.group, settings.id, None if settings.is_regression else settings.target}
+    table = read_table(path, options, as_typed.__contains__, expected)
+    require_columns(table, needed, path)
+    if table.empty:
+        raise InputError(f"{path} has a header but no rows. Add rows, or check that it was saved whole.")
+    return table
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(tables) == 1:
+        return tables[0]
+    texts = {name for table in tables for name in table.select_dtypes(exclude="number")}
+    alike = [
+        table.assign(**{name: to_text(table[name]) for name in texts if name in table}) for table in tables
+    ]
+    return pd.concat(alike, join="inner", ignore_index=True)
+
+
+def _take_in(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
+    survey, entries = draft.survey, _describe(draft, path, table, options)
+    identities = _identities(draft, table, entries)
+    sources = [batch.source for batch in draft.catalog.batches]
+    source, repeated = identity.trace_file(path.name, identities, identity.answers(entries, survey), sources)
+    tags_present = all(name in table for name in survey.reading_columns if name in survey.identifiers)
+    distinct = survey.key_columns or (survey.readings_identify and tags_present)
+    entries["key"] = identities if distinct else identity.place_keys(identities, source)
+    _refuse_clashing_keys(draft, path, table, entries[repeated:])
+    new = ~identity.already_stored(entries, draft.rows, survey)
+    new[:repeated] = False
+    if not new.all():
+        draft.note(
+            f"{path.name}: {counted(int((~new).sum()), 'row')} had been received before, and count once."
+        )
+    if not new.any():
+        return np.empty(0, np.int64)
+    return draft.add_batch(table if new.all() else table[new], entries[new], source)
+
+
+def _describe(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """The ledger's entry for each row."""
+    settings, target = draft.settings, table[draft.settings.target].reset_index(drop=True)
+    entries = pd.DataFrame({"line": table.index, "readings": identity.readings_hash(table, draft.survey)})
+    entries["group"] = identity.text_bits(table[settings.group]) if settings.group else np.uint64(0)
+    entries["time"] = to_times(table[settings.time], options.day_first) if settings.time else np.nan
+    if settings.is_regression:
+        check_quantity(target, settings, path.name)
+        return entries.assign(label="", value=to_numbers(target))
+    known = draft.rows.loc[draft.rows["state"] != "withdrawn", "label"].drop_duplicates()
+    labels = respelt(target, known)
+    check_classes(renamed(labels, settings.labels), set(renamed(known, settings.labels)), settings, path.name)
+    return entries.assign(label=labels, value=np.nan)
+
+
+def _identities(draft: Draft, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
+    """A row is known by its id or time where it has one, else by its readings."""
+    settings, group = draft.settings, entries["group"].to_numpy()
+    time = identity.number_bits(entries["time"].to_numpy(), wide=True)
+    by_readings = identity.mixed(entries["readings"].to_numpy(), group, time)
+    if settings.id:
+        return np.where(
+            table[settings.id] != "",
+            identity.mixed(identity.text_bits(table[settings.id]), group),
+            by_readings,
+        )
+    if draft.survey.key_columns:
+        return np.where(entries["time"].notna(), identity.mixed(time, group), by_readings)
+    return by_readings
+
+
+def _refuse_clashing_keys(draft: Draft, path: Path, table: pd.DataFrame, entries: pd.DataFrame) -> None:
+    """Another machine's rows under the same times or ids would pass for repeats, and be lost."""
+    survey, stored = draft.survey, draft.rows
+    if not survey.key_columns:
+        return
+    stored = stored[stored["key"].isin(entries["key"]) & stored["state"].isin(["accepted", "held"])]
+    ours, theirs = (
+        rows[["key", "readings"]].drop_duplicates("key").reset_index() for rows in (entries, stored)
+    )
+    pairs = theirs.merge(ours, on="key", suffixes=("", "_new"))
+    pairs = pairs[pairs["readings"] != pairs["readings_new"]]
+    numbers = [name for name in survey.reading_columns if survey.types[name] == "number"]
+    if len(pairs) < _FEWEST_CLASHES or not numbers:
+        return
+    some = pairs.iloc[thinned(len(pairs), 200)]
+    old = pd.concat(typed(raw, numbers, [], []) for raw in draft.raw(some["index"].to_numpy()))
+    new = typed(table.iloc[some["index_new"]], numbers, [], []).set_axis(old.index)
+    moved = ((new - old).abs() > 0.25 * old.std()).mean() > 0.5
+    if moved.mean() > 0.5:
+        raise InputError(
+            f"{path} has {counted(len(pairs), 'row')} with the {survey.key_columns[0]!r} of a stored row "
+            "but quite other readings. Correct that column, or use --group in a new model folder."
+        )
