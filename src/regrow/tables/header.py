@@ -1,0 +1,210 @@
+"""Finding the column names among a file's first rows."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from regrow.errors import InputError
+from regrow.tables import limits
+from regrow.tables.cells import name_key
+from regrow.tables.options import ReadOptions
+
+HEAD_ROWS = 200
+EMPTY, NUMBER, STAMP, WORD = range(4)
+
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
+_STAMP = re.compile(r"\d+[-/.:年]\d")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[°℃%µ²³].*|(?!n/a)\w{1,3}/\w{1,3}|-|units?|deg ?[cf]?|rpm|psi|pp[mb]|min|sec|db|[cfhkl]"
+    r"|[kmun]?(m|g|s|v|a|w|wh|j|hz|pa|bar|nm)(?<!na)|cm|n|kn",
+    re.IGNORECASE,
+)
+_PAIR = re.compile(r"\d+:[-+.\deE]+")
+
+
+class Row(NamedTuple):
+    """A row that is not empty, as stripped text.
+
+    >>> Row(1, ["load", "", "fault"]).filled
+    2
+    """
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+class Header(NamedTuple):
+    """A name for each position, "" where there is none, and the last line above the data.
+
+    >>> Header(["load", "fault", ""], line=1).width
+    2
+    """
+
+    names: list[str]
+    line: int
+
+    @property
+    def width(self) -> int:
+        return max(position for position, name in enumerate(self.names) if name) + 1
+
+
+def kind_of(cell: str) -> int:
+    if not cell:
+        return EMPTY
+    return NUMBER if _NUMBER.fullmatch(cell) else STAMP if _STAMP.match(cell) else WORD
+
+
+def count_known(cells: Sequence[str], expected: Sequence[str]) -> int:
+    return len({name_key(cell) for cell in cells if cell} & {name_key(name) for name in expected})
+
+
+def spelt_as_expected(names: Sequence[str], expected: Sequence[str]) -> list[str]:
+    """Names in the caller's spelling, wherever only one of each could be meant."""
+    names = [unicodedata.normalize("NFC", " ".join(name.split())) for name in names]
+    present, wanted = Counter(map(name_key, names)), Counter(map(name_key, set(expected)))
+    spelling = {key: name for name in expected if present[key := name_key(name)] == wanted[key] == 1}
+    names = [spelling.get(name_key(name), name) for name in names]
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise InputError(f"has {count} columns named {name!r}; give each its own name")
+    return names
+
+
+def find_header(rows: Sequence[Row], options: ReadOptions, expected: Sequence[str]) -> Header:
+    if not rows:
+        raise InputError("is empty; export the table again")
+    limits.check_columns(max(len(row.cells) for row in rows))
+    usual = _usual_kinds(rows)
+    if options.header_row:
+        row = _numbered(rows, options.header_row)
+    else:
+        _refuse_other_shapes(rows, expected)
+        if options.columns and all(2 * count_known(r.cells, options.columns) <= r.filled for r in rows):
+            return _given_header(rows, usual, options.columns, expected)
+        row = _likeliest(rows, usual, [*expected, *options.columns])
+    below = next((other for other in rows if other.line > row.line), None)
+    line = below.line if below and _is_units(below, usual) else row.line
+    return Header(spelt_as_expected(row.cells, expected), line)
+
+
+def _numbered(rows: Sequence[Row], line: int) -> Row:
+    for row in rows:
+        if row.line == line:
+            return row
+    raise InputError(f"has no column names in row {line}; correct the setting files.header_row")
+
+
+def _usual_kinds(rows: Sequence[Row]) -> list[int]:
+    """What each column mostly holds, judged well below any titles."""
+    most = max(row.filled for row in rows)
+    full = [row.cells for row in rows if 2 * row.filled > most]
+    if len(full) == 1:  # sparse rows under a header
+        full = [row.cells for row in rows]
+    columns = zip_longest(*full[len(full) // 2 :][-25:], fillvalue="")
+    counts = (Counter(kind_of(cell) for cell in column if cell) for column in columns)
+    return [max(sorted(count), key=count.__getitem__, default=EMPTY) for count in counts]
+
+
+def _is_wide(row: Row, usual: list[int]) -> bool:
+    return 2 * row.filled > len(usual) - usual.count(EMPTY)
+
+
+def _is_data(row: Row, usual: list[int]) -> bool:
+    alike = [kind for kind, cell in zip(usual, row.cells, strict=False) if kind == kind_of(cell) != EMPTY]
+    return len(alike) > 0.7 * (len(usual) - usual.count(EMPTY)) and set(alike) != {WORD}
+
+
+def _is_units(row: Row, usual: list[int]) -> bool:
+    cells = [cell for kind, cell in zip(usual, row.cells, strict=False) if kind == NUMBER and cell]
+    if any(kind_of(cell) != WORD for cell in row.cells if cell) or set(cells) <= {"-"}:
+        return False
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+
+
+def _count_names(row: Row) -> int:
+    """Distinct words in a row. An empty corner counts: it heads the row numbers in many exports."""
+    return len({cell for cell in row.cells if kind_of(cell) == WORD}) + (
+        not row.cells[0] and all(row.cells[1:])
+    )
+
+
+def _recurs(header: Row, rows: Sequence[Row]) -> bool:
+    """Whether most of a row's words come again in their columns, as values do and names do not."""
+    below = [row.cells for row in rows if row.line > header.line and row.cells != header.cells]
+    words = [(at, cell) for at, cell in enumerate(header.cells) if kind_of(cell) == WORD]
+    again = sum(any(cells[at : at + 1] == [cell] for cells in below) for at, cell in words)
+    return 2 * again > len(words)
+
+
+def _likeliest(rows: Sequence[Row], usual: list[int], expected: Sequence[str]) -> Row:
+    start = next((at for at, row in enumerate(rows) if _is_data(row, usual)), len(rows))
+    keys = set(map(name_key, expected))
+    # A header of wavelengths or positions looks like data, so a known name may vouch for that row too.
+    known = {row.line: len(keys.intersection(map(name_key, row.cells))) for row in rows[: start + 1]}
+    above = [row for at, row in enumerate(rows[: start + 1]) if at < start or known[row.line]]
+    candidates = [row for row in above if _is_wide(row, usual) or known[row.line] > 1]
+    if not candidates:
+        raise _no_header(rows)
+    scores = [(known[row.line], _count_names(row)) for row in candidates]
+    tied = [row for row, score in zip(candidates, scores, strict=True) if score == max(scores)]
+    header = tied[0] if start == len(rows) or known[tied[0].line] else _break_tie(tied, usual)
+    numbered = any(kind_of(cell) in (NUMBER, STAMP) for cell in header.cells)
+    if known[header.line] < 2 and (numbered or start == len(rows)) and _recurs(header, rows):
+        raise _no_header(rows)
+    if not known[header.line] and 2 * _count_names(header) <= header.filled:
+        raise _no_header(rows)
+    return header
+
+
+def _break_tie(tied: Sequence[Row], usual: list[int]) -> Row:
+    *others, last = [tied[0], *(row for row in tied[1:] if not _is_units(row, usual))]
+    if others and others[-1].line + 1 == last.line:
+        raise InputError(
+            f"may have its column names in row {others[-1].line} or {last.line}; "
+            "say which with --set files.header_row=NUMBER"
+        )
+    return last
+
+
+def _given_header(
+    rows: Sequence[Row], usual: list[int], names: Sequence[str], expected: Sequence[str]
+) -> Header:
+    first = next(
+        row for row in rows if _is_wide(row, usual) or len(row.cells) == len(names) or row is rows[-1]
+    )
+    used = max(at for row in rows for at, cell in enumerate(row.cells) if cell) + 1
+    if not used <= len(names) <= len(first.cells):
+        raise InputError(f"has {used} columns but files.columns names {len(names)}; give one name a column")
+    return Header(spelt_as_expected(names, expected), first.line - 1)
+
+
+def _refuse_other_shapes(rows: Sequence[Row], expected: Sequence[str]) -> None:
+    pairs = [cell for cell in rows[0].cells[1:] if cell]
+    if pairs and all(map(_PAIR.fullmatch, pairs)) and (len(pairs) > 1 or "." in pairs[0]):
+        raise InputError("is in LIBSVM form (label index:value); convert it to CSV with a header row")
+    down = count_known([row.cells[0] for row in rows], expected)
+    if down > 1 and all(count_known(row.cells, expected) <= 1 for row in rows):
+        raise InputError(f"has its names down the first column, so it is transposed; {_TURN}")
+
+
+_TURN = "save it with one row a case and the names in the first row"
+
+
+def _no_header(rows: Sequence[Row]) -> InputError:
+    width = rows[-1].filled
+    if 1 < len(rows) < HEAD_ROWS and width > 2 * len(rows):
+        return InputError(
+            f"has no header and {len(rows)} rows of {width} cells, so it may be transposed; {_TURN}, "
+            "or name the columns with --set files.columns=NAME,NAME,..."
+        )
+    return InputError(
+        f"has no header row above its {width} columns; add one, name them with "
+        "--set files.columns=NAME,NAME,... or point to it with --set files.header_row=NUMBER"
+    )

@@ -1,0 +1,51 @@
+"""The settings that settle what a file leaves in doubt."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class ReadOptions(BaseModel):
+    """The [files] table of regrow.toml. What is left unset is worked out from each file.
+
+    >>> ReadOptions(columns="speed, load, fault").columns
+    ('speed', 'load', 'fault')
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    encoding: str = Field("utf-8", description="Encoding of text files, such as gb18030, cp1252 or utf-16.")
+    separator: str | None = Field(
+        None, description='What separates cells in text files: one character, "tab" or "space".'
+    )
+    decimal: Literal[".", ","] | None = Field(None, description='The decimal mark: "." or ",".')
+    sheet: str | None = Field(None, description="Name of the sheet to read from a workbook.")
+    header_row: int | None = Field(None, ge=1, description="Line or row that holds the column names, from 1.")
+    columns: tuple[str, ...] = Field((), description="Column names, in order, for files with no header.")
+    day_first: bool | None = Field(None, description="Whether 01/02/2024 is 1 February (true) or 2 January.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("is not an encoding; try utf-8, gb18030, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError('must be one ASCII character, "tab" or "space"')
+        return separator
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _split_names(cls, names: object) -> object:
+        if isinstance(names, str):
+            return [name.strip() for name in names.split(",")] if names else []
+        return names
