@@ -1,0 +1,115 @@
+"""Kernels that choose a node's split: the best of one random threshold on each of some columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regrow.forests.compiled import random_below, random_fraction
+from regrow.forests.nonlinear.algebra import dot, vectorised, whiten
+from regrow.forests.nonlinear.ridge import Rules, Sample, System
+
+
+class Search(NamedTuple):
+    """Working space for the choice."""
+
+    order: np.ndarray  # the columns, shuffled as they are drawn
+    contrast: np.ndarray
+    state: np.ndarray
+
+
+class Side(NamedTuple):
+    """Sums over the rows on one side of a threshold, of the column `x` and the residual `r`."""
+
+    n: float
+    x: float
+    xx: float
+    r: float
+    xr: float
+
+
+@vectorised
+def _draw_threshold(sample: Sample, column: int, state: np.ndarray) -> np.float32:
+    """A point between two random rows, so that thresholds follow the data and not its extremes."""
+    one = sample.values[column, random_below(state, sample.size)]
+    other = sample.values[column, random_below(state, sample.size)]
+    if one == other:
+        other = 0.0
+    return np.float32(sample.means[column] + one + random_fraction(state) * (other - one))
+
+
+@vectorised
+def _sides(sample: Sample, column: int, cut: float) -> tuple[Side, Side]:
+    n = x = xx = r = xr = all_xr = 0.0
+    values, residuals = sample.values[column], sample.residuals
+    for i in range(len(values)):
+        above = 1.0 if values[i] > cut else 0.0
+        n += above
+        x += above * values[i]
+        xx += above * values[i] * values[i]
+        r += above * residuals[i]
+        xr += above * values[i] * residuals[i]
+        all_xr += values[i] * residuals[i]
+    if cut < 0:
+        n -= len(values) - sample.size  # the padding
+    return Side(sample.size - n, -x, sample.squares[column] - xx, -r, all_xr - xr), Side(n, x, xx, r, xr)
+
+
+@vectorised
+def _line(side: Side, penalty: float) -> tuple[float, float, float]:
+    """The intercept and slope of a side's residuals on the split column, and the error that they remove."""
+    pull = side.xr - side.x * side.r / side.n
+    slope = pull / (side.xx - side.x * side.x / side.n + penalty)
+    return (side.r - slope * side.x) / side.n, slope, side.r * side.r / side.n + slope * pull
+
+
+@vectorised
+def _residual_gain(
+    sample: Sample, system: System, terms: int, search: Search, column: int, cut: float, low: Side, high: Side
+) -> float:
+    """The error that a model on each side would remove.
+
+    A line along the split column is fitted exactly. The other slopes are judged by a score test, which
+    reuses the node's factorised equations where fitting both sides would need two new ones.
+    """
+    penalty = sample.squares[column] / sample.size
+    low_level, low_slope, low_gain = _line(low, penalty)
+    high_level, high_slope, high_gain = _line(high, penalty)
+    share = high.n / sample.size
+    values, residuals, contrast = sample.values[column], sample.residuals, search.contrast
+    for i in range(len(values)):
+        above = (residuals[i] - high_level - high_slope * values[i]) * (1 - share)
+        below = (low_level + low_slope * values[i] - residuals[i]) * share
+        contrast[i] = above if values[i] > cut else below
+    for i in range(terms):
+        system.vector[i] = dot(sample.values[system.terms[i]], contrast)
+    return low_gain + high_gain + whiten(system.factor, system.vector, terms) / (share * (1 - share))
+
+
+@vectorised
+def best_split(
+    sample: Sample, system: System, terms: int, search: Search, rules: Rules, fewest: float
+) -> tuple[int, np.float32]:
+    """The column and threshold that gain most with `fewest` sampled rows a side. No such split gives -1."""
+    best_column, best_threshold, best_gain = -1, np.float32(0), -1.0
+    order, tried = search.order, 0
+    for drawn in range(len(order)):
+        other = drawn + random_below(search.state, len(order) - drawn)
+        order[drawn], order[other] = order[other], order[drawn]
+        column = order[drawn]
+        if sample.squares[column] == 0:
+            continue
+        threshold = _draw_threshold(sample, column, search.state)
+        cut = threshold - sample.means[column]
+        low, high = _sides(sample, column, cut)
+        if min(low.n, high.n) < fewest:
+            continue
+        if rules.on_residuals:
+            gain = _residual_gain(sample, system, terms, search, column, cut, low, high)
+        else:
+            gain = low.r * low.r / low.n + high.r * high.r / high.n
+        if gain > best_gain:
+            best_column, best_threshold, best_gain = column, threshold, gain
+        tried += 1
+        if tried == rules.max_features:
+            break
+    return best_column, best_threshold
