@@ -1,0 +1,74 @@
+"""Scores over versions, and the out-of-bag curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regrow.report.charts import Chart, Series, axis, drawable, evenly, percent, whole
+from regrow.report.story import Story
+
+SCORES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "rmse": "RMSE",
+    "mae": "Mean absolute error",
+    "r2": "R²",
+    "interval_coverage": "Within their interval",
+}
+SHARES = {"accuracy", "balanced_accuracy", "interval_coverage"}
+
+_MOST_POINTS = 200
+_MOST_DOTS = 40  # more would hide their line
+
+
+class Entry(NamedTuple):
+    number: int | None  # None for a rejected candidate
+    score: dict[str, float]
+    classes: int
+
+
+def entries(story: Story) -> list[Entry]:
+    """Oldest first, ending with the candidate."""
+    past = [Entry(each.number, each.score, each.classes) for each in story.history]
+    return [*past, Entry(story.version, story.score, len(story.labels))]
+
+
+def history_chart(story: Story) -> Chart | None:
+    names = ["accuracy", "balanced_accuracy"] if story.labels else ["rmse", "mae"]
+    shown = entries(story)[-_MOST_POINTS:]
+    scores = np.array([[each.score.get(name, np.nan) for each in shown] for name in names])
+    if not drawable(scores[:, :-1]).any():
+        return None
+    numbers = [each.number or 0 for each in shown[:-1]]
+    numbers.append(story.version or max(numbers) + 1)
+    published = slice(None if story.version else -1)
+    series = [
+        each
+        for name, colour, values in zip(names, ("blue", "orange"), scores, strict=True)
+        for each in _trace(colour, np.array(numbers[published]), values[published], SCORES[name])
+    ]
+    across = axis("Version", numbers, whole)
+    if story.version is None:
+        series.append(Series("rings red", numbers[-1:] * 2, scores[:, -1], "rejected"))
+        across = across._replace(ticks=[tick for tick in across.ticks if round(tick[0]) < numbers[-1]])
+    up = axis("", scores, percent if story.labels else None)
+    return Chart("Held-out score", across, up, series, "Each version was scored on the holdout of its day.")
+
+
+def curve_charts(story: Story) -> list[Chart]:
+    charts = []
+    for title, curve in story.curves.items():
+        points = np.array(sorted(curve), float).reshape(-1, 2)
+        counts, errors = points[drawable(points[:, 1])].T
+        if len(counts):
+            best, some = errors.argmin(), evenly(len(counts), _MOST_POINTS)
+            lowest = Series("rings orange", [counts[best]], [errors[best]], f"lowest, at {counts[best]:,.0f}")
+            up = axis("Out-of-bag error", errors, percent if story.labels else None)
+            series = [*_trace("blue", counts[some], errors[some]), lowest]
+            charts.append(Chart(title, axis("Features", counts, whole), up, series))
+    return charts
+
+
+def _trace(colour: str, x: np.ndarray, y: np.ndarray, name: str = "") -> list[Series]:
+    dots = [Series(f"dots solid {colour}", x, y)] if len(x) <= _MOST_DOTS else []
+    return [Series(f"line {colour}", x, y, name), *dots]
