@@ -1,7 +1,7 @@
 """Conversions between Arrow columns of text and of numbers, shared by reading and writing."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
 EXACT_INTEGERS = 2.0**53
 THREADS = min(os.cpu_count() or 1, 8)
 
-_PADDING = " \t\r\n\v\f\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PADDING = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _TRIAL_CELLS = 64
 
 Item = TypeVar("Item")
@@ -40,6 +40,24 @@ def stripped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def any_true(mask: pa.ChunkedArray) -> bool:
     return bool(pc.any(mask).as_py())
+
+
+def is_ascii(cells: pa.ChunkedArray) -> bool:
+    return all(content.isascii() for content in _contents(cells))
+
+
+def holds(cells: pa.ChunkedArray, characters: bytes) -> bool:
+    """Whether any cell has one of these ASCII characters. Far faster than a test of each cell."""
+    return any(character in content for content in _contents(cells) for character in characters)
+
+
+def _contents(cells: pa.ChunkedArray) -> Iterator[bytes]:
+    """The bytes of each chunk of text, with no marks between cells."""
+    for chunk in cells.cast(pa.string()).chunks:
+        _, offsets, content = chunk.buffers()
+        if len(chunk) and content:
+            start, stop = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+            yield content[start:stop].to_pybytes()
 
 
 def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

@@ -2,21 +2,25 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import InputError
-from regrow.tables.arrays import stripped
+from regrow.tables.arrays import matching, stripped
 from regrow.tables.blocks import Block, joined, mixed_as_text
 from regrow.tables.cells import name_key
 from regrow.tables.header import NUMBER, WORD, Header, Row, kind_of
 
 logger = logging.getLogger(__name__)
 
-_TAIL_ROWS = 30
+Test = Callable[[pa.ChunkedArray], pa.ChunkedArray]
+
+FOOTER_ROWS = 30
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|[合总總][计計]:?")
 _REMARK = re.compile(r"# |```|\(\d+ rows?\b")
 
@@ -25,8 +29,13 @@ def data_blocks(blocks: Iterable[Block], header: Header, path: Path) -> Iterator
     """The data rows of one or more blocks, under their names."""
     held: Block | None = None
     unnamed: list[int] | None = None
-    for block in map(_without_empty_rows, blocks):
-        if held is None or min(len(block.lines), len(held.lines)) < _TAIL_ROWS:
+    if header.has_units:
+        logger.warning("%s: left out line %d, which holds units", path, header.line)
+    for block in blocks:
+        block = _without(block, [""] * block.cells.num_columns)
+        if header.width > 1:  # files joined end to end repeat their header
+            block = _without(block, header.names[: block.cells.num_columns])
+        if held is None or min(len(block.lines), len(held.lines)) < FOOTER_ROWS:
             held = joined([held, block]) if held else block
             continue
         unnamed = _unnamed(held, header) if unnamed is None else unnamed
@@ -37,20 +46,30 @@ def data_blocks(blocks: Iterable[Block], header: Header, path: Path) -> Iterator
     yield _named(held, header, _unnamed(held, header) if unnamed is None else unnamed)
 
 
-def _without_empty_rows(block: Block) -> Block:
-    empty = np.arange(len(block.lines))
-    for cells in block.cells.itercolumns():
-        if not len(empty):
-            return block
-        suspects = cells if len(empty) == len(cells) else cells.take(empty)
-        empty = empty[stripped(mixed_as_text(suspects)).is_null().to_numpy()]
-    keep = np.ones(len(block.lines), dtype=bool)
-    keep[empty] = False
-    return block.keep(keep)
+def _text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return stripped(mixed_as_text(cells)).fill_null("")
+
+
+def _rows_where(block: Block, tests: Iterable[tuple[pa.ChunkedArray, Test]]) -> np.ndarray:
+    """The rows whose cells, in lower case, pass every test. Usually the first column rules out all."""
+    rows = np.arange(len(block.lines))
+    for cells, test in tests:
+        if not len(rows):
+            break
+        text = _text(cells if len(rows) == len(cells) else cells.take(rows))
+        rows = rows[test(pc.utf8_lower(text)).to_numpy()]
+    return rows
+
+
+def _without(block: Block, row: Sequence[str]) -> Block:
+    """The block less each row that reads as `row`."""
+    tests = (partial(pc.equal, cell.lower()) for cell in row)
+    alike = _rows_where(block, zip(block.cells.itercolumns(), tests, strict=False))
+    return block.keep(~np.isin(np.arange(len(block.lines)), alike)) if len(alike) else block
 
 
 def _filled_lines(block: Block, position: int) -> np.ndarray:
-    return block.lines[pc.is_valid(stripped(mixed_as_text(block.cells[position]))).to_numpy()]
+    return block.lines[pc.not_equal(_text(block.cells[position]), "").to_numpy()]
 
 
 def _nameless(block: Block, header: Header) -> list[int]:
@@ -73,7 +92,36 @@ def _named(block: Block, header: Header, unnamed: Sequence[int]) -> Block:
         while names[at] in header.names:
             names[at] += "_"
     positions = sorted(names)
-    return block._replace(cells=block.cells.select(positions).rename_columns([names[at] for at in positions]))
+    block = block._replace(
+        cells=block.cells.select(positions).rename_columns([names[at] for at in positions])
+    )
+    _refuse_second_table(block)
+    return block
+
+
+def _refuse_second_table(block: Block) -> None:
+    """Stop at a later header, under which the columns would mean something else."""
+    if not len(block.lines):
+        return
+    names = pa.array([name.lower() for name in block.cells.column_names])
+    columns = block.cells.columns
+    lines = []
+    if len(columns) > 1:
+        reordered = _rows_where(block, [(cells, lambda text: pc.is_in(text, names)) for cells in columns])
+        lines = block.lines[reordered].tolist()
+    set_off = block.keep(np.diff(block.lines, prepend=block.lines[0]) > 1)
+    if len(set_off.lines):
+        numeric = [
+            set_off.cells[at]
+            for at, cells in enumerate(columns)
+            if kind_of(_text(cells[:1])[0].as_py()) == NUMBER
+        ]
+        for at in _rows_where(set_off, [(cells, partial(matching, pattern=r"^\pL")) for cells in numeric]):
+            if len({_text(cells[at : at + 1])[0].as_py() for cells in numeric}) == len(numeric) > 1:
+                lines.append(set_off.lines[at])
+                break
+    if lines:
+        raise InputError(f"line {min(lines)} starts a second table; save each table as a file of its own")
 
 
 def _refuse_ragged_rows(block: Block) -> None:
@@ -90,9 +138,8 @@ def _refuse_ragged_rows(block: Block) -> None:
 def _without_footer(block: Block, header: Header, path: Path) -> Block:
     if header.width < 2 or len(block.lines) < 2:
         return block
-    columns = [stripped(mixed_as_text(cells[-_TAIL_ROWS:])).fill_null("") for cells in block.cells.columns]
-    cells = zip(*(column.to_pylist() for column in columns), strict=True)
-    tail = [Row(int(line), list(row)) for line, row in zip(block.lines[-_TAIL_ROWS:], cells, strict=True)]
+    cells = zip(*(_text(column[-FOOTER_ROWS:]).to_pylist() for column in block.cells.columns), strict=True)
+    tail = [Row(int(line), list(row)) for line, row in zip(block.lines[-FOOTER_ROWS:], cells, strict=True)]
     end = _start_of_notes(tail)
     if end > 1 and _is_total(tail[end - 1], tail[: end - 1]):
         end -= 1
@@ -118,6 +165,9 @@ def _start_of_notes(tail: Sequence[Row]) -> int:
             break
         # In a double-spaced file, an empty line sets nothing off.
         set_off = row.line > above.line + 1 and at > 1 and above.line == tail[at - 2].line + 1
+        set_off = set_off and (
+            " " in _first_cell(row) or kind_of(tail[0].cells[0]) != WORD
+        )  # not a cut-off id
         if set_off or _REMARK.match(_first_cell(row)):
             start = at
     return start

@@ -15,6 +15,7 @@ from regrow.tables.arrays import (
     any_true,
     as_text,
     in_threads,
+    is_ascii,
     matching,
     stripped,
 )
@@ -73,7 +74,7 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
 def _unless_codes(numbers: pa.ChunkedArray, text: pa.ChunkedArray) -> Any:
     """The numbers, unless they would lose the zeros of a code like 007 or the last digits of a long id."""
     values = numbers.to_numpy()
-    if (np.abs(values - np.trunc(values), where=np.isfinite(values), out=np.zeros(len(values))) > 0).any():
+    if (np.floor(values) < values).any():
         return np.require(values, requirements="W")
     padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
     if any_true(matching(text.filter(padded), r"^\d+$")):
@@ -89,7 +90,7 @@ def _text(cells: pa.ChunkedArray) -> Any:
     if any_true(booleans):
         cells = pc.if_else(booleans, pc.ascii_capitalize(cells), cells)
     cells = cells.fill_null("")
-    if any_true(pc.invert(pc.string_is_ascii(cells))):
+    if not is_ascii(cells):
         distinct = cells.unique()
         composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()])
         cells = composed.take(pc.index_in(cells, distinct))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import InputError
-from regrow.tables.arrays import all_numbers, any_true, matching
+from regrow.tables.arrays import all_numbers, holds, in_threads, is_ascii, matching
 
 _SAMPLE_CELLS = 1000
 _OTHER = {".": ",", ",": "."}
@@ -30,7 +30,7 @@ def _doubtful(cells: pa.ChunkedArray, marks: str) -> str | None:
 def _in_ascii(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells that may be numbers, with ordinary digits and signs; null for the rest."""
     cells = pc.if_else(matching(cells, _NUMBER_LIKE), cells, None)
-    if any_true(pc.invert(pc.string_is_ascii(cells))):
+    if not is_ascii(cells):
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
     return cells
 
@@ -48,6 +48,14 @@ def _votes(cells: pa.ChunkedArray) -> Counter[str] | None:
         return None
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     return +Counter({mark: pc.sum(mask).as_py() or 0 for mark, mask in only.items()})
+
+
+def _early_votes(cells: pa.ChunkedArray) -> Counter[str] | None:
+    """The votes of the first cells, or of all where commas further down leave a doubt."""
+    votes = _votes(pc.utf8_trim_whitespace(cells[:_SAMPLE_CELLS]))
+    if not votes and len(cells) > _SAMPLE_CELLS and holds(cells, b","):
+        return _votes(pc.utf8_trim_whitespace(cells))
+    return votes
 
 
 def _ask(name: str, cell: str) -> InputError:
@@ -76,12 +84,8 @@ class DecimalMarks:
         """Note the marks that these columns show. They hold for the rest of the file."""
         if self._given:
             return
-        for name, cells in columns.items():
-            if name in self._shown:
-                continue
-            votes = _votes(pc.utf8_trim_whitespace(cells[:_SAMPLE_CELLS]))
-            if not votes and len(cells) > _SAMPLE_CELLS and any_true(matching(cells, "[.,]")):
-                votes = _votes(pc.utf8_trim_whitespace(cells))
+        names = [name for name in columns if name not in self._shown]
+        for name, votes in zip(names, in_threads(_early_votes, map(columns.get, names)), strict=True):
             if votes:
                 self._shown[name] = votes.most_common(1)[0][0]
             (self._words.add if votes is None else self._words.discard)(name)
@@ -98,7 +102,9 @@ class DecimalMarks:
         mark = self._given or self._shown.get(name) or self._borrowed_mark(name, cells)
         if mark is None:
             return cells
-        if mark == "," and not any_true(pc.match_substring(cells, ".")):
+        if mark == "." and is_ascii(cells) and not holds(cells, b", '"):
+            return cells
+        if mark == "," and not holds(cells, b"."):
             pointed = pc.replace_substring(cells, ",", ".")
             if all_numbers(pointed) is not None:
                 return pointed

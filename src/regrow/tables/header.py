@@ -49,6 +49,7 @@ class Header(NamedTuple):
 
     names: list[str]
     line: int
+    has_units: bool = False  # on that last line
 
     @property
     def width(self) -> int:
@@ -73,7 +74,8 @@ def spelt_as_expected(names: Sequence[str], expected: Sequence[str]) -> list[str
     names = [spelling.get(name_key(name), name) for name in names]
     for name, count in Counter(names).items():
         if name and count > 1:
-            raise InputError(f"has {count} columns named {name!r}; give each its own name")
+            hint = ", or transpose it if the names run down a column" if count > 2 else ""
+            raise InputError(f"has {count} columns named {name!r}; give each its own name{hint}")
     return names
 
 
@@ -89,9 +91,11 @@ def find_header(rows: Sequence[Row], options: ReadOptions, expected: Sequence[st
         if options.columns and all(2 * count_known(r.cells, options.columns) <= r.filled for r in rows):
             return _given_header(rows, usual, options.columns, expected)
         row = _likeliest(rows, usual, [*expected, *options.columns])
+    names = spelt_as_expected(row.cells, expected)
     below = next((other for other in rows if other.line > row.line), None)
-    line = below.line if below and _is_units(below, usual) else row.line
-    return Header(spelt_as_expected(row.cells, expected), line)
+    if below and _is_units(below, usual) and not any(_repeated_words(below, rows)):
+        return Header(names, below.line, has_units=True)
+    return Header(names, row.line)
 
 
 def _numbered(rows: Sequence[Row], line: int) -> Row:
@@ -123,8 +127,11 @@ def _is_data(row: Row, usual: list[int]) -> bool:
 
 def _is_units(row: Row, usual: list[int]) -> bool:
     cells = [cell for kind, cell in zip(usual, row.cells, strict=False) if kind == NUMBER and cell]
-    if any(kind_of(cell) != WORD for cell in row.cells if cell) or set(cells) <= {"-"}:
+    others = [cell for kind, cell in zip(usual, row.cells, strict=False) if kind in (STAMP, WORD)]
+    if not cells or any(kind_of(cell) in (NUMBER, STAMP) for cell in row.cells):
         return False
+    if set(cells) == {"-"}:  # also a way to write gaps, but a case would have its label or time
+        return bool(others) and not any(others)
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
@@ -135,42 +142,61 @@ def _count_names(row: Row) -> int:
     )
 
 
-def _recurs(header: Row, rows: Sequence[Row]) -> bool:
-    """Whether most of a row's words come again in their columns, as values do and names do not."""
-    below = [row.cells for row in rows if row.line > header.line and row.cells != header.cells]
-    words = [(at, cell) for at, cell in enumerate(header.cells) if kind_of(cell) == WORD]
-    again = sum(any(cells[at : at + 1] == [cell] for cells in below) for at, cell in words)
-    return 2 * again > len(words)
+def _repeated_words(row: Row, rows: Sequence[Row]) -> list[bool]:
+    """For each word in a row, whether it comes again in its column, as values do and names do not."""
+    below = [other.cells for other in rows if other.line > row.line and other.cells != row.cells]
+    words = [(at, cell) for at, cell in enumerate(row.cells) if kind_of(cell) == WORD]
+    return [any(cells[at : at + 1] == [cell] for cells in below) for at, cell in words]
+
+
+def _recurs(row: Row, rows: Sequence[Row]) -> bool:
+    repeated = _repeated_words(row, rows)
+    return 2 * sum(repeated) > len(repeated)
 
 
 def _likeliest(rows: Sequence[Row], usual: list[int], expected: Sequence[str]) -> Row:
+    """The row above the data with the most known names, and then the most words."""
     start = next((at for at, row in enumerate(rows) if _is_data(row, usual)), len(rows))
     keys = set(map(name_key, expected))
-    # A header of wavelengths or positions looks like data, so a known name may vouch for that row too.
-    known = {row.line: len(keys.intersection(map(name_key, row.cells))) for row in rows[: start + 1]}
-    above = [row for at, row in enumerate(rows[: start + 1]) if at < start or known[row.line]]
-    candidates = [row for row in above if _is_wide(row, usual) or known[row.line] > 1]
+
+    def known(row: Row) -> int:
+        return len(keys.intersection(map(name_key, row.cells)))
+
+    candidates = [row for row in rows[:start] if _is_wide(row, usual) or known(row) > 1]
+    candidates = [row for row in candidates if row.filled <= len(usual)] or candidates  # spaced titles
+    # A header of wavelengths or positions looks like data, so known names may vouch for that row too.
+    candidates += [row for row in rows[start : start + 1] if known(row) > bool(candidates)]
     if not candidates:
         raise _no_header(rows)
-    scores = [(known[row.line], _count_names(row)) for row in candidates]
-    tied = [row for row, score in zip(candidates, scores, strict=True) if score == max(scores)]
-    header = tied[0] if start == len(rows) or known[tied[0].line] else _break_tie(tied, usual)
-    numbered = any(kind_of(cell) in (NUMBER, STAMP) for cell in header.cells)
-    if known[header.line] < 2 and (numbered or start == len(rows)) and _recurs(header, rows):
+    scores = [(known(row), _count_names(row)) for row in candidates]
+    most_known, _ = best = max(scores)
+    tied = [row for row, score in zip(candidates, scores, strict=True) if score == best]
+    header = tied[0] if start == len(rows) else _break_tie(tied, usual)
+    like_data = start == len(rows) or any(kind_of(cell) in (NUMBER, STAMP) for cell in header.cells)
+    if most_known < 2 and like_data and _recurs(header, rows):
         raise _no_header(rows)
-    if not known[header.line] and 2 * _count_names(header) <= header.filled:
-        raise _no_header(rows)
+    if not most_known:
+        if 2 * list(map(kind_of, header.cells)).count(WORD) <= header.filled:
+            raise _no_header(rows)
+        for row in rows[start:]:
+            if _count_names(row) == row.filled and known(row) and _is_wide(row, usual):
+                raise _two_headers(header, row)
     return header
 
 
 def _break_tie(tied: Sequence[Row], usual: list[int]) -> Row:
+    """The last of equally good rows, if it repeats the one before or an empty row sets it apart."""
     *others, last = [tied[0], *(row for row in tied[1:] if not _is_units(row, usual))]
-    if others and others[-1].line + 1 == last.line:
-        raise InputError(
-            f"may have its column names in row {others[-1].line} or {last.line}; "
-            "say which with --set files.header_row=NUMBER"
-        )
+    if others and others[-1].line + 1 == last.line and others[-1].cells != last.cells:
+        raise _two_headers(others[-1], last)
     return last
+
+
+def _two_headers(one: Row, other: Row) -> InputError:
+    return InputError(
+        f"may have its column names in row {one.line} or {other.line}; "
+        "say which with --set files.header_row=NUMBER, or transpose it if the names run down a column"
+    )
 
 
 def _given_header(

@@ -1,5 +1,8 @@
 """How large a table may be. Past these, a file is refused before it can exhaust memory."""
 
+import gzip
+from pathlib import Path
+
 from regrow.errors import InputError
 
 GIB = 2**30
@@ -21,6 +24,14 @@ def check_unpacked_size(size: int) -> None:
         raise InputError(
             f"unpacks to more than the limit of {MAX_UNPACKED_BYTES / GIB:g} GiB; split it into parts"
         )
+
+
+def check_gzip(path: Path) -> None:
+    """Refuse a file before parsing it, if it starts out packed tightly enough to pass the limit and does."""
+    with path.open("rb") as packed, gzip.GzipFile(fileobj=packed) as unpacked:
+        ratio = unpacked.seek(2**23) / packed.tell()
+        if 2 * ratio * path.stat().st_size > MAX_UNPACKED_BYTES:
+            check_unpacked_size(unpacked.seek(MAX_UNPACKED_BYTES + 1))
 
 
 def check_cells(count: int) -> None:

@@ -12,19 +12,14 @@ import pyarrow.parquet as pq
 from regrow.errors import InputError
 from regrow.tables import limits
 from regrow.tables.arrays import EXACT_INTEGERS, as_text, in_threads, strip
-from regrow.tables.blocks import Block, Source
+from regrow.tables.blocks import Block
 from regrow.tables.header import spelt_as_expected
 
 BLOCK_CELLS = 2**21
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def open_parquet(path: Path, expected: Sequence[str], whole: bool) -> Source:
-    blocks = _blocks(path, expected, whole)
-    return Source(blocks)
-
-
-def _blocks(path: Path, expected: Sequence[str], whole: bool) -> Iterator[Block]:
+def parquet_blocks(path: Path, expected: Sequence[str], whole: bool) -> Iterator[Block]:
     try:
         with pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
             stored = file.schema_arrow.names

@@ -34,11 +34,11 @@ def read_table(
     Columns for which `keep_text` is true stay text even if they hold only numbers.
     """
     with _opened(path, options, expected, whole=True) as source:
-        blocks, cells, size = [], 0, 0
+        blocks, cells = [], 0
         for block in source.blocks:
             blocks.append(block)
-            limits.check_cells(cells := cells + len(block.lines) * block.cells.num_columns)
-            limits.check_unpacked_size(size := size + block.cells.get_total_buffer_size())
+            cells += len(block.lines) * block.cells.num_columns
+            limits.check_cells(cells)
         return to_frame(joined(blocks), keep_text, DecimalMarks(options.decimal, source.separator))
 
 
@@ -94,12 +94,13 @@ def _source(
 
         return open_workbook(path, options, expected)
     if start == _PARQUET or suffix == ".parquet":
-        from regrow.tables.parquet import open_parquet
+        from regrow.tables.parquet import parquet_blocks
 
-        return open_parquet(path, expected, whole)
+        return Source(parquet_blocks(path, expected, whole))
     from regrow.tables.text import open_text
 
+    if whole and start.startswith(_GZIP):
+        limits.check_gzip(path)
     unpacked = gzip.GzipFile(fileobj=stream) if start.startswith(_GZIP) else stream
-    return open_text(
-        stack.enter_context(io.TextIOWrapper(unpacked, options.encoding)), path, options, expected
-    )
+    text = stack.enter_context(io.TextIOWrapper(unpacked, options.encoding))
+    return open_text(text, path, options, expected, whole)

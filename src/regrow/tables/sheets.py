@@ -67,7 +67,7 @@ def _extent(references: Sequence[tuple[bytes, bytes]]) -> tuple[int, int]:
 def _choose(book: CalamineWorkbook, options: ReadOptions, expected: Sequence[str]) -> _Table:
     tables, failures = [], []
     for name in _sheet_names(book, options.sheet):
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         if rows := _head(sheet, HEAD_ROWS + (options.header_row or 0)):
             try:
                 header = find_header(rows, options, expected)

@@ -18,60 +18,68 @@ from regrow.errors import InputError
 from regrow.tables import limits
 from regrow.tables.arrays import THREADS, strip
 from regrow.tables.blocks import Block, Source, table_of
-from regrow.tables.body import data_blocks
-from regrow.tables.header import HEAD_ROWS, Row, find_header
+from regrow.tables.body import FOOTER_ROWS, data_blocks
+from regrow.tables.header import HEAD_ROWS, Header, Row, find_header
 from regrow.tables.options import ReadOptions
+from regrow.tables.separator import find_separator
 
 PIECE_CHARACTERS = 2**23
-_DIALECT_CHARACTERS = 4000
-_DIALECT_LINES = 15
 _LINES_IN_A_CELL = 1000
+_MARKUP = re.compile(r'\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
 class _Piece(NamedTuple):
-    text: str  # whole lines
-    line: int  # the number of the first
+    """Whole lines of text, with the numbers of the first and of the one after the last."""
+
+    text: str
+    start: int
+    stop: int
 
 
-def open_text(stream: TextIO, path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
-    pieces = _pieces(stream)
-    first = next(pieces, _Piece("", 1)).text.removeprefix("\ufeff")
-    if len(_CONTROL.findall(first[:1000])) > len(first[:1000]) // 5:
-        raise UnicodeError
+def open_text(
+    stream: TextIO, path: Path, options: ReadOptions, expected: Sequence[str], whole: bool
+) -> Source:
+    pieces = _pieces(stream, whole)
+    first = next(pieces, _Piece("", 1, 1))
+    first = first._replace(text=first.text.removeprefix("\ufeff"))
+    _refuse_other_content(first.text[:1000])
     count = HEAD_ROWS + (options.header_row or 0)
-    separator = options.separator or _separator(first.split("\n", count)[:count])
-    records = (
-        (line, [strip(cell) for cell in cells]) for line, cells in _records(_Piece(first, 1), separator)
-    )
-    rows = list(islice((Row(line, cells) for line, cells in records if any(cells)), count))
+    separator = options.separator or find_separator(first.text.lstrip().split("\n", count)[:count])
+    rows = [Row(row.line, list(map(strip, row.cells))) for row in islice(_rows(first, separator), count)]
+    if separator == " ":
+        rows = [_uncommented(row, len(rows[-1].cells)) for row in rows]
     header = find_header(rows, options, expected)
     below = [row for row in rows if row.line > header.line]
-    body = _Piece(first.split("\n", below[0].line - 1)[-1], below[0].line) if below else _Piece("", 1)
-    # Rows may all end with a separator that the header lacks, or the other way round.
-    widths = Counter(len(row.cells) for row in below if not any(row.cells[len(header.names) :]))
-    width = max(header.width, widths.most_common(1)[0][0] if widths else 0)
-    blocks = _blocks(chain([body], pieces), separator, width)
+    start = below[0].line if below else first.stop
+    body = _Piece(first.text.split("\n", start - 1)[-1], start, first.stop)
+    blocks = _blocks(chain([body], pieces), separator, _width(header, below))
     return Source(data_blocks(blocks, header, path), separator)
 
 
-def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
-    lines = [" ".join(filter(None, line.split(" "))) for line in lines if line.strip()]
-    # The top has the header, and the bottom is clear of any titles.
-    lines = lines[:_DIALECT_LINES] + lines[_DIALECT_LINES:][-_DIALECT_LINES:]
-    sample = "\n".join(line[:_DIALECT_CHARACTERS] for line in lines)
-    present = [separator for separator in ",;\t| " if separator in sample]
-    if len(present) < 2:
-        return present[0] if present else ","
-    dialect = Detector().detect(sample, delimiters=present)
-    return dialect.delimiter if dialect and dialect.delimiter else present[0]
+def _refuse_other_content(opening: str) -> None:
+    if len(_CONTROL.findall(opening)) > len(opening) // 5:
+        raise InputError(
+            "is binary or in another encoding; save it as CSV UTF-8, or try --set files.encoding=utf-16-le"
+        )
+    if _MARKUP.match(opening):
+        raise InputError("holds HTML, XML or JSON instead of a table; save it as CSV or .xlsx")
 
 
-def _pieces(stream: TextIO) -> Iterator[_Piece]:
+def _uncommented(row: Row, width: int) -> Row:
+    """NumPy and gnuplot put a # before the column names."""
+    return Row(row.line, row.cells[1:]) if row.cells[0] == "#" and len(row.cells) == width + 1 else row
+
+
+def _width(header: Header, rows: Sequence[Row]) -> int:
+    """Cells in a whole row. Rows may all end with a separator that the header lacks, or the reverse."""
+    widths = Counter(len(row.cells) for row in rows if not any(row.cells[len(header.names) :]))
+    return max(header.width, max(widths, key=widths.__getitem__, default=0))
+
+
+def _pieces(stream: TextIO, whole: bool) -> Iterator[_Piece]:
     """The text in runs of whole lines, cut outside quotes."""
-    line = 1
+    line, size = 1, 0
     while text := stream.read(PIECE_CHARACTERS):
         parts = [text, _rest_of_line(stream)]
         quotes = sum(part.count('"') for part in parts if '"' in part)
@@ -79,8 +87,14 @@ def _pieces(stream: TextIO) -> Iterator[_Piece]:
             parts.append(_rest_of_line(stream))
             quotes += parts[-1].count('"')
         text = "".join(parts)
-        yield _Piece(text if text.endswith("\n") else text + "\n", line)
-        line += text.count("\n")
+        if not text.endswith("\n"):
+            text += "\n"
+        size += len(text)
+        if whole:
+            limits.check_unpacked_size(size)
+        piece = _Piece(text, line, line + text.count("\n"))
+        yield piece
+        line = piece.stop
 
 
 def _rest_of_line(stream: TextIO) -> str:
@@ -101,25 +115,35 @@ def _blocks(pieces: Iterable[_Piece], separator: str, width: int) -> Iterator[Bl
 
 
 def _parse(piece: _Piece, separator: str, width: int) -> Block:
-    cells = _parse_regular(piece.text, separator, width)
+    cells = _parse_regular(piece, separator, width)
     if cells is not None:
-        return Block(cells, piece.line + np.arange(len(cells)), np.full(len(cells), width))
-    records = list(_records(piece, separator))
-    rows = [(cells + [""] * width)[:width] if len(cells) != width else cells for _, cells in records]
-    for row, (_, cells) in zip(rows, records, strict=True):
-        if len(cells) > width and not any(map(strip, row)):  # not to be taken for an empty row
-            row[0] = "".join(cells)
+        return Block(cells, np.arange(piece.start, piece.stop), np.full(len(cells), width))
+    rows, ragged = [], 0
+    for row in _rows(piece, separator):
+        rows.append(row)
+        ragged += len(row.cells) != width
+        if ragged > FOOTER_ROWS:  # too many for a footer, so the file will be refused
+            break
+    fitted = [_fitted(row.cells, width) for row in rows]
     return Block(
-        table_of([pa.array([row[at] or None for row in rows], pa.string()) for at in range(width)]),
-        np.array([line for line, _ in records], dtype=np.int64),
-        np.array([len(cells) for _, cells in records], dtype=np.int64),
+        table_of([pa.array([cells[at] or None for cells in fitted], pa.string()) for at in range(width)]),
+        np.array([row.line for row in rows], dtype=np.int64),
+        np.array([len(row.cells) for row in rows], dtype=np.int64),
     )
 
 
-def _parse_regular(text: str, separator: str, width: int) -> pa.Table | None:
+def _fitted(cells: list[str], width: int) -> list[str]:
+    if len(cells) > width:
+        return [*cells[: width - 1], "".join(cells[width - 1 :])]
+    return cells + [""] * (width - len(cells))
+
+
+def _parse_regular(piece: _Piece, separator: str, width: int) -> pa.Table | None:
     """Arrow's fast parse, or None unless each line is one whole row."""
-    quoted = '"' in text
-    if quoted and (separator == " " or text.count('"') % 2 or f'{separator} "' in text):
+    text, lines = piece.text, piece.stop - piece.start
+    if lines * width > len(text):  # mostly empty lines, each of which Arrow would fill with cells
+        return None
+    if '"' in text and (separator == " " or text.count('"') % 2 or f'{separator} "' in text):
         return None
     if separator == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
@@ -139,25 +163,24 @@ def _parse_regular(text: str, separator: str, width: int) -> pa.Table | None:
         )
     except pa.ArrowInvalid:
         return None
-    return None if quoted and len(cells) != text.count("\n") else cells
+    return cells if len(cells) == lines else None
 
 
-def _records(piece: _Piece, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with its line number, however many cells it has and lines it takes."""
+def _rows(piece: _Piece, separator: str) -> Iterator[Row]:
+    """Each row that is not empty, however many cells it has and lines it takes."""
     lines: Iterable[str] = io.StringIO(piece.text)
     if separator == " ":
         lines = (" ".join(line.split()) + "\n" for line in lines)
     # An empty line follows, which only a quote left open can swallow.
     reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
-    last = piece.line + piece.text.count("\n")
-    line = piece.line
+    line = piece.start
     try:
         for cells in reader:
-            following = piece.line + reader.line_num
-            if following > line + 1 and (following > last or _swallowed_rows(cells, separator)):
+            following = piece.start + reader.line_num
+            if following > line + 1 and (following > piece.stop or _swallowed_rows(cells, separator)):
                 raise csv.Error
-            if cells:
-                yield line, cells
+            if any(map(strip, cells)):
+                yield Row(line, cells)
             line = following
     except csv.Error:
         raise InputError(f"line {line} opens a quote that it does not close; close or remove it") from None
