@@ -1,6 +1,7 @@
 """The fast profile: onnxruntime's own tree operator, given as little to load and to read as it accepts."""
 
 import numpy as np
+from onnx import numpy_helper
 
 from regrow.export.graph import ML, Graph
 from regrow.export.layout import (
@@ -38,25 +39,20 @@ def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
 def ensemble(
     graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int, aggregate: str
 ) -> str:
-    """The tree operator. It is the regressor even for classes: the classifier mishandles one or two of them."""
+    """The tree operator: the regressor even for classes, as the classifier mishandles one or two of them."""
     splits = list_splits(trees)
     # onnxruntime lets true branches share a leaf, but wants a node of its own behind every false branch.
     true = splits.left.copy()
     ends = ballots[true] >= 0
     true[ends] = first_alike(trees, ballots, true[ends])
-    kept = np.ones(len(ballots), bool)
-    kept[splits.left] = False
-    kept[true] = True
-
     tree = tree_of_nodes(trees)
-    place = np.cumsum(kept) - 1
-    ids = place - place[trees.starts[:-1]][tree]
-    voter, vote = _list_votes(np.flatnonzero(kept & (ballots >= 0)), ballots, votes)
+    listed, ids = _number_nodes(trees, np.r_[true, splits.right])
+    voter, vote = _list_votes(listed[ballots[listed] >= 0], ballots, votes)
 
     def at_splits(values: np.ndarray) -> np.ndarray:
-        spread = np.zeros(len(kept), values.dtype)
+        spread = np.zeros(len(tree), values.dtype)
         spread[splits.node] = values
-        return spread[kept]
+        return spread[listed]
 
     return graph.op(
         "TreeEnsembleRegressor",
@@ -64,18 +60,31 @@ def ensemble(
         domain=ML,
         n_targets=width,
         aggregate_function=aggregate,
-        nodes_treeids=tree[kept],
-        nodes_nodeids=ids[kept],
-        nodes_modes=np.where(ballots[kept] < 0, b"BRANCH_LEQ", b"LEAF"),
+        nodes_treeids=tree[listed],
+        nodes_nodeids=ids[listed],
+        nodes_modes=np.where(ballots[listed] < 0, b"BRANCH_LEQ", b"LEAF"),
         nodes_featureids=at_splits(splits.feature),
-        nodes_values=at_splits(splits.threshold),
+        nodes_values_as_tensor=numpy_helper.from_array(at_splits(splits.threshold)),
         nodes_truenodeids=at_splits(ids[true]),
         nodes_falsenodeids=at_splits(ids[splits.right]),
         target_treeids=tree[voter],
         target_nodeids=ids[voter],
         target_ids=votes.classes[vote],
-        target_weights=votes.weights[vote],
+        target_weights_as_tensor=numpy_helper.from_array(votes.weights[vote]),
     )
+
+
+def _number_nodes(trees: Trees, children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes in use, tree by tree, and each node's id. The most named get the ids that fit a byte."""
+    tree = tree_of_nodes(trees)
+    mentions = np.bincount(children, minlength=len(tree))
+    mentions += (mentions > 0) & (trees.nodes["leaf"] >= 0)
+    mentions[trees.starts[:-1]] = len(tree)
+    used = np.flatnonzero(mentions)
+    listed = used[np.lexsort((-mentions[used], tree[used]))]
+    place = np.zeros_like(tree)
+    place[listed] = np.arange(len(listed))
+    return listed, place - place[trees.starts[:-1]][tree]
 
 
 def _list_votes(leaves: np.ndarray, ballots: np.ndarray, votes: Votes) -> tuple[np.ndarray, np.ndarray]:

@@ -35,7 +35,7 @@ class Graph:
     def __init__(self, prefix: str = "v") -> None:
         # onnx's own defaults are newer than any runtime that a device has.
         self.ir_version = 8
-        self.opsets = {"": 13, ML: 2}
+        self.opsets = {"": 13, ML: 3}
         self.proto = onnx.GraphProto(name="regrow")
         self._names = (f"{prefix}{number}" for number in itertools.count())
 

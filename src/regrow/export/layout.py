@@ -77,7 +77,7 @@ def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
 
 
 def first_alike(trees: Trees, ballots: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """For each leaf node in `among`, the first there with the same tree and ballot, which can stand for it."""
+    """For each leaf node in `among`, the first there of the same tree and ballot, to stand for it."""
     kinds = tree_of_nodes(trees)[among] * (int(ballots.max()) + 1) + ballots[among]
     _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
     return among[first][kind]

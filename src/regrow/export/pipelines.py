@@ -145,7 +145,7 @@ def _hand_over(graph: Graph, outputs: list[str], container: Any) -> None:
 
 
 def _with_loops_in_order(graph: Graph, proto: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """skl2onnx sorts operators by their inputs alone, so a Loop's condition must wait for what its body uses."""
+    """skl2onnx sorts operators by their inputs alone, so make a Loop's condition need what its body uses."""
     made = [each.name for each in proto.input]
     for node in proto.node:
         for name in sorted(set(made) & set(_used_inside(node))):
