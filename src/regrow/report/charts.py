@@ -1,4 +1,4 @@
-"""Chart geometry. Places are percentages of the frame, so a chart fits any screen while its text keeps its size."""
+"""Chart geometry. Places are percentages, so a chart fits any screen while its text keeps its size."""
 
 import math
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def evenly(count: int, most: int) -> np.ndarray:
 
 
 def axis(title: str, values: ArrayLike, label: Callable[[float, float], str] | None = None) -> Axis:
-    """An axis that spans `values`. `label` words a tick from its value and the step, or gives "" to drop it."""
+    """It spans `values`. `label` words a tick from its value and the step, or gives "" to drop it."""
     known = np.asarray(values, float)[drawable(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
     flat = high - low <= max(1e-12 * abs(high), 1 / _LARGEST)

@@ -19,7 +19,7 @@ class Tally(NamedTuple):
     predicted: np.ndarray
     published: np.ndarray  # -1 without a published version
 
-    def count(self, classes: np.ndarray) -> np.ndarray:
+    def sizes(self, classes: np.ndarray) -> np.ndarray:
         return np.bincount(classes, minlength=len(self.labels))
 
     def rows_of(self, label: str) -> np.ndarray:
@@ -54,9 +54,9 @@ def recalls(story: Story, answers: Tally) -> list[Recall]:
     """The classes that most need a look: failed, then new, then by recall lost, then by recall."""
     new = np.isin(answers.labels, [gate.label or "" for gate in story.gates if gate.name == "new class"])
     failed = np.isin(answers.labels, [gate.label or "" for gate in story.gates if gate.failed])
-    rows = answers.count(answers.actual)
+    rows = answers.sizes(answers.actual)
     after, before = (
-        answers.count(answers.actual[answers.actual == given]) / np.maximum(rows, 1)
+        answers.sizes(answers.actual[answers.actual == given]) / np.maximum(rows, 1)
         for given in (answers.predicted, answers.published)
     )
     compared = ~new & (answers.published >= 0).any()
@@ -78,7 +78,7 @@ def recalls(story: Story, answers: Tally) -> list[Recall]:
 def matrix(story: Story, answers: Tally) -> Matrix:
     """Of too many classes: those blamed, then those with most mistakes."""
     wrong = answers.actual != answers.predicted
-    mistakes = answers.count(answers.actual[wrong]) + answers.count(answers.predicted[wrong])
+    mistakes = answers.sizes(answers.actual[wrong]) + answers.sizes(answers.predicted[wrong])
     blamed = np.isin(answers.labels, [label for pair in story.confusions for label in pair])
     shown = np.sort(np.lexsort((-mistakes, ~blamed))[:_MOST_IN_MATRIX])
     size = len(shown)
@@ -91,6 +91,6 @@ def matrix(story: Story, answers: Tally) -> Matrix:
 
 
 def _commonest_mistake(answers: Tally, label: int) -> tuple[str, int]:
-    counts = answers.count(answers.predicted[answers.actual == label])
+    counts = answers.sizes(answers.predicted[answers.actual == label])
     counts[label] = 0
     return answers.labels[counts.argmax()], int(counts.max())

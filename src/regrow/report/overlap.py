@@ -77,13 +77,13 @@ def _overlap(pair: tuple[str, str], answers: Tally, columns: list[pd.Series]) ->
     levels = ranks(np.column_stack([each.values for each in readings]))
     # A fault can leave a reading's level alone and widen its swings.
     cues = np.hstack([levels, ranks(np.abs(levels))])
-    scores = unseen_scores(cues, second)
+    scores, separators = unseen_scores(cues, second), _separators(readings, cues, second)
     right = float((scores[second] > 0).mean() + (scores[~second] < 0).mean()) / 2
-    apart = right > 0.5 and beyond_chance(ranks(scores[:, None]), second, FOLDS)[0]
+    apart = right > 0.5 and (separators[0].clear or beyond_chance(ranks(scores[:, None]), second, FOLDS)[0])
     return found._replace(
         chart=_view(pair, levels, second, scores if apart else None),
         sorted_rightly=right if apart else None,
-        separators=_separators(readings, cues, second),
+        separators=separators,
     )
 
 
@@ -108,7 +108,7 @@ def _view(pair: tuple[str, str], levels: np.ndarray, second: np.ndarray, scores:
     if scores is None:
         x, y = main_directions(levels)
         titles = "Main direction of spread", "Second direction"
-        note = "Drawn without looking at the labels, so any gap is in the readings themselves."
+        note = "Drawn without the labels. Rows recorded at different times can lie apart through drift alone."
     else:
         x, y = scores, main_directions(levels - np.outer(scores, scores @ levels) / (scores @ scores))[0]
         titles = "Direction that separates them", "Main direction of other spread"

@@ -1,6 +1,6 @@
 """How far two classes differ, without mistaking overfitting or drift for a difference.
 
-Rows are in the order they were recorded, one class after the other. `second` marks the rows of the second class.
+Rows come one class after the other, each in the order recorded. `second` marks those of the second class.
 """
 
 import math
@@ -10,6 +10,7 @@ import pandas as pd
 
 FOLDS = 4
 _CHANCE = 0.01
+_LAGS = 6
 _CUES_FITTED = 12
 _SHRINKAGE = 0.3
 
@@ -22,7 +23,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
 
 
 def separation(ranked: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each column, the gap between the classes' mean ranks, where 1 is the widest that any order allows."""
+    """The gap between the classes' mean ranks in each column, where 1 is the widest possible."""
     ordered, count = np.sort(ranked, axis=0), second.sum()
     gap = ranked[second].sum(axis=0)
     widest = np.where(gap > 0, ordered[-count:].sum(axis=0), ordered[:count].sum(axis=0))
@@ -30,17 +31,16 @@ def separation(ranked: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def beyond_chance(ranked: np.ndarray, second: np.ndarray, tries: int) -> np.ndarray:
-    """A rank-sum test of each column, as the best of `tries`. Rows that resemble their neighbours count for less."""
-    within = _within_classes(ranked, second)
-    likeness = (within[1:] * within[:-1]).sum(axis=0) / np.maximum((within**2).sum(axis=0), 1e-9)
-    likeness = np.clip(likeness, 0, 1)
-    worth = second.sum() * (~second).mean() * (1 - likeness) / (1 + likeness)
-    scores = np.abs(_gap(ranked, second)) * np.sqrt(worth / 2)
-    return np.array([math.erfc(score) * tries < _CHANCE for score in scores])
+    """A rank-sum test of each column, as the best of `tries`."""
+    gap = _gap(ranked, second)
+    worth = second.sum() * (~second).mean() / _repetition(ranked, second)
+    # Mostly tied values have a heavier tail than the normal: one odd row in a small class proves nothing.
+    tail = 1 + np.abs(gap * (ranked * ranked * ranked).mean(axis=0)) / 3
+    return np.array([math.erfc(score) * tries < _CHANCE for score in np.sqrt(gap**2 * worth / tail / 2)])
 
 
 def unseen_scores(cues: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Each row's score, positive for the second class, from a discriminant that saw neither it nor its block."""
+    """Positive for the second class, from a discriminant that saw neither the row nor its block."""
     fold, scores = np.empty(len(second), int), np.empty(len(second))
     for members in (second, ~second):
         fold[members] = np.arange(members.sum()) * FOLDS // members.sum()
@@ -55,6 +55,16 @@ def main_directions(ranked: np.ndarray) -> np.ndarray:
     padded = np.pad(ranked, ((0, 0), (0, 1)))  # a single column has no second component
     directions = np.linalg.eigh(padded.T @ padded).eigenvectors[:, [-1, -2]]
     return (padded @ directions).round(6).T
+
+
+def _repetition(ranked: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How many rows are worth one independent row, as neighbours resemble each other."""
+    within = _within_classes(ranked, second)
+    variance = np.maximum((within**2).sum(axis=0), 1e-9)
+    near = np.array([(within[lag:] * within[:-lag]).sum(axis=0) / variance for lag in range(1, _LAGS + 1)])
+    # Short runs understate the likeness, and noise on top of a slow drift hides it from the first lag.
+    likeness = np.clip(near[0] + (2 + 6 * near[0]) / len(ranked), 0, 0.99)
+    return np.maximum((1 + likeness) / (1 - likeness), 1 + 2 * near.sum(axis=0))
 
 
 def _discriminant(cues: np.ndarray, second: np.ndarray, unseen: np.ndarray) -> np.ndarray:

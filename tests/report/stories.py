@@ -1,0 +1,84 @@
+"""Stories to render, and a reader for the pages."""
+
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+
+from regrow.report.page import render
+from regrow.report.story import Story
+from regrow.schemas.catalog import Version
+from regrow.schemas.gates import Gate
+
+
+def versions(count, **score):
+    return [Version(number=each + 1, parent=each or None, score=score, classes=2) for each in range(count)]
+
+
+def classified(actual="aaaaabbbbb", predicted=None, published=None, **changes):
+    actual = list(actual)
+    answers = {
+        "actual": actual,
+        "predicted": list(predicted or actual),
+        "published": list(published or [""] * len(actual)),
+    }
+    labels = sorted({*actual, *answers["predicted"]}) or ["a", "b"]
+    story = Story(
+        name="pump",
+        target="condition",
+        version=3,
+        verdict="The verdict.",
+        advice="The advice.",
+        gates=[Gate(name="export", result="pass", after=1, rows=len(actual), detail="agrees")],
+        score={"accuracy": 0.9, "balanced_accuracy": 0.8},
+        history=versions(2, accuracy=0.95, balanced_accuracy=0.85),
+        importances={"x": 0.75, "y": 0.25},
+        curves={"Features tried": [(1, 0.2), (2, 0.1)]},
+        row_counts={"accepted": 50, "quarantined": 2},
+        quarantined={"no label": 2},
+        notices=["A notice."],
+        holdout=pd.DataFrame(answers, dtype="str"),
+        inputs=pd.DataFrame(np.random.default_rng(0).normal(size=(len(actual), 2)), columns=["x", "y"]),
+        labels=labels,
+        confusions=[(labels[0], labels[-1])],
+        diagnosis="",
+    )
+    return replace(story, **changes)
+
+
+def regressed(actual, predicted, **changes):
+    actual, predicted = np.array(actual, float), np.array(predicted, float)
+    story = classified(
+        "a" * len(actual),
+        labels=[],
+        confusions=[],
+        score={"rmse": 1.5, "mae": 1.0, "r2": 0.5, "interval_coverage": 0.9},
+        history=versions(2, rmse=2, mae=1),
+        holdout=pd.DataFrame(
+            {"actual": actual, "predicted": predicted, "lower": predicted - 1, "upper": predicted + 1}
+        ),
+        diagnosis="The diagnosis.",
+    )
+    return replace(story, **changes)
+
+
+class Page(HTMLParser):
+    """A story's page, which must have been drawn in full, with every mark at a finite place."""
+
+    def __init__(self, story):
+        super().__init__()
+        self.html, self.tags, self.attributes, self.words = render(story), [], [], []
+        self.feed(self.html[self.html.index("<body>") :])
+        self.text = " ".join(" ".join(self.words).split())
+        assert "could not be drawn" not in self.text
+        for name, value in self.attributes:
+            if name in {"x", "y", "cx", "cy", "points", "style"}:
+                assert "nan" not in value and "inf" not in value and "n/a" not in value
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.words.append(data)
