@@ -1,4 +1,4 @@
-"""The ID3 forest against scikit-learn's random forest on one-hot columns: 5-fold accuracy, and time to fit."""
+"""The ID3 forest against scikit-learn's random forest on one-hot columns: accuracy, and time to fit."""
 
 from pathlib import Path
 

@@ -125,7 +125,7 @@ class _Reader:
     def paths(
         self, tree: int, max_depth: int | None, readings: np.ndarray, taken: bool = False
     ) -> Iterator[tuple[Limits, int, np.ndarray]]:
-        """Each path, or each that is `taken`, with its leaf (-1 if cut short) and the readings that take it."""
+        """Each path, or each one `taken`, with its leaf (-1 if cut short) and the readings on it."""
         nodes = self.forest.trees_.nodes[self.forest.trees_.starts[tree] :]
         waiting: list[tuple[int, int, Limits, np.ndarray]] = [(0, 0, {}, readings)]
         while waiting:

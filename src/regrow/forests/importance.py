@@ -24,27 +24,29 @@ def permutation_importances(forest: Any, X: Any, y: Any) -> np.ndarray:
     """
     inputs, targets = tree_inputs(forest, X), target_columns(forest, y)
     weights = compute_sample_weight(getattr(forest, "class_weight", None), y)
-    sources = input_columns(forest)
+    groups = [np.flatnonzero(input_columns(forest) == column) for column in range(forest.n_features_in_)]
     random = check_random_state(forest.random_state)
     rises = []
     for tree, rows in _unseen_rows(forest, len(inputs)):
         rows = random.permutation(rows)[:_MOST_ROWS_A_TREE]
-        unseen, truth, shares = inputs[rows], targets[rows], weights[rows] / weights[rows].sum()
+        unseen, truth, shares = inputs[rows], targets[rows], weights[rows] / (weights[rows].sum() or 1)
         before = _errors(forest, tree, unseen, truth)
         rises.append(np.zeros(forest.n_features_in_))
-        for column in range(forest.n_features_in_):
-            kept = unseen[:, sources == column]
-            unseen[:, sources == column] = np.roll(kept, 1, axis=0)  # the rows are in random order
+        for column, group in enumerate(groups):
+            kept = unseen[:, group]
+            unseen[:, group] = np.roll(kept, 1, axis=0)  # the rows are in random order
             rises[-1][column] = (_errors(forest, tree, unseen, truth) - before) @ shares
-            unseen[:, sources == column] = kept
+            unseen[:, group] = kept
     return np.mean(rises, axis=0) / (1 if is_classifier(forest) else targets.var() or 1)
 
 
-def out_of_bag_answers(forest: Any, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each tree, the training rows that it never saw and its `tree_answers` for them."""
-    inputs = tree_inputs(forest, X)
-    for tree, rows in _unseen_rows(forest, len(inputs)):
-        yield rows, tree_answers(forest, tree, inputs[rows])
+def out_of_bag_votes(forest: Any, X: Any) -> np.ndarray:
+    """A classifier's votes on its training rows, from only the trees that never saw each."""
+    readings = tree_inputs(forest, X)
+    votes = np.zeros((len(readings), len(forest.classes_)), np.float32)
+    for tree, rows in _unseen_rows(forest, len(readings)):
+        votes[rows] += tree_answers(forest, tree, readings[rows])
+    return votes
 
 
 def tree_inputs(forest: Any, X: Any) -> np.ndarray:

@@ -9,18 +9,43 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regrow.forests.counts import how_many
-from regrow.forests.importance import out_of_bag_answers, permutation_importances, target_columns
+from regrow.forests.importance import out_of_bag_votes, permutation_importances, target_columns
 
 _SAMPLE_ROWS = 2000
+_LEAST_ROWS_A_CLASS = 10
 _TRIAL_TREES = 20
-_STANDARD_ERRORS = 2.0
+_LADDER = 0.5, 1, 2, 4
+# In standard errors. The bar is high because a small forest on few rows flatters the higher counts.
+_CLEARLY_BETTER_COUNT = 3.0
+_CLEARLY_LOSES_A_CLASS = 2.0
 
 
 class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Backward elimination: drop the weakest columns, refit, repeat, and keep the best set out of bag."""
+    """Backward elimination: drop the weakest columns, refit, repeat, and keep the best set out of bag.
+
+    Parameters
+    ----------
+    estimator : any of regrow's forests. Extra trees are given bootstrap samples for the search.
+    importance : "gain" ranks the columns by `feature_importances_`, "permutation" by shuffling each.
+    step : the share of the remaining columns to drop in a round, and always at least one.
+    min_features_to_select : where to stop.
+
+    Attributes
+    ----------
+    curve_ : each number of columns with its out-of-bag error. The lowest is optimistic, having been chosen.
+
+    Examples
+    --------
+    >>> from regrow import ID3ForestClassifier
+    >>> X = np.random.default_rng(0).integers(3, size=(300, 8))
+    >>> selector = OOBFeatureSelector(ID3ForestClassifier(30, random_state=0)).fit(X, X[:, 2] > X[:, 5])
+    >>> selector.get_support(indices=True).tolist()
+    [2, 5]
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "estimator": [HasMethods(["fit", "out_of_bag"])],
@@ -42,21 +67,18 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self._validate_params()
         is_table = isinstance(X, pd.DataFrame)  # which may hold text, so the forest checks it
         X, y = validate_data(self, X, y, skip_check_array=is_table, dtype=None, ensure_all_finite=False)
-        kept = np.arange(self.n_features_in_)
-        sets, errors = [], []
+        forest, sets, errors = _bootstrapped(self.estimator), [np.arange(self.n_features_in_)], []
         while True:
-            columns = _safe_indexing(X, kept, axis=1)
-            forest = _bootstrapped(for_columns(self.estimator, kept)).fit(columns, y)
-            sets.append(kept)
-            errors.append(_row_errors(forest, columns, y))
-            if len(kept) <= self.min_features_to_select:
+            errors.append(_row_errors(forest.fit(X, y), X, y))
+            if len(sets[-1]) <= self.min_features_to_select:
                 break
-            kept = kept[self._strongest(forest, columns, y)]
-        self.curve_ = [
-            (len(kept), float(np.nanmean(error))) for kept, error in zip(sets, errors, strict=True)
-        ]
-        best = min(range(len(sets)), key=lambda place: self.curve_[place][::-1])
-        self.support_ = np.isin(np.arange(self.n_features_in_), sets[best])
+            staying = self._strongest(forest, X, y)
+            forest, X = _for_columns(forest, staying), _safe_indexing(X, staying, axis=1)
+            sets.append(sets[-1][staying])
+        self.curve_ = [(len(kept), float(np.nanmean(each))) for kept, each in zip(sets, errors, strict=True)]
+        eligible = _fair_to_every_class(errors, y) if is_classifier(forest) else range(len(sets))
+        best = min(eligible, key=lambda place: (self.curve_[place][1], len(sets[place])))
+        self.support_ = np.isin(sets[0], sets[best])
         return self
 
     def _strongest(self, forest: Any, X: Any, y: Any) -> np.ndarray:
@@ -86,30 +108,27 @@ class FeatureCount(NamedTuple):
 
 
 def choose_feature_count(estimator: Any, X: Any, y: Any) -> FeatureCount:
-    """The number of columns for a split to try: the estimator's own, unless another is clearly better."""
-    rows = _sample(y, is_classifier(estimator), check_random_state(estimator.random_state))
-    X, y = _safe_indexing(X, rows), np.asarray(y)[rows]
-    available = np.shape(X)[1]
-    default = how_many(estimator.max_features, available)
+    """How many columns a split should try: as many as `estimator` does, unless others do clearly better.
+
+    Small forests on a bounded sample try a few counts. Of those that beat the estimator's own, the nearest
+    to it that is as good as the best wins.
+    """
+    rows = _sample(np.ravel(y), is_classifier(estimator), check_random_state(estimator.random_state))
+    X, y = _safe_indexing(X, rows), np.ravel(y)[rows]
+    available = how_many(getattr(estimator, "features_per_tree", None), np.shape(X)[1])
+    own = how_many(estimator.max_features, available)
+    counts = {how_many(int(own * times), available) for times in _LADDER}
+    forest = _bootstrapped(estimator).set_params(n_estimators=min(_TRIAL_TREES, estimator.n_estimators))
     errors = {}
-    for count in sorted({how_many(int(default * times), available) for times in (0.5, 1, 2, 4)}):
-        forest = _bootstrapped(estimator).set_params(max_features=count, n_estimators=_TRIAL_TREES)
-        errors[count] = _row_errors(forest.fit(X, y), X, y)
-    curve = {count: float(np.nanmean(error)) for count, error in errors.items()}
-    better = [count for count in errors if _clearly_below(errors[count], errors[default])]
-    return FeatureCount(min(better, key=curve.__getitem__, default=default), list(curve.items()))
-
-
-def for_columns(estimator: Any, kept: np.ndarray) -> Any:
-    """An unfitted copy of `estimator` for the columns numbered in `kept` alone."""
-    estimator = clone(estimator)
-    if getattr(estimator, "categorical_features", None) is not None:
-        estimator.categorical_features = np.flatnonzero(
-            np.isin(kept, estimator.categorical_features)
-        ).tolist()
-    if isinstance(estimator.max_features, Integral):
-        estimator.max_features = min(estimator.max_features, len(kept))
-    return estimator
+    for count in sorted(counts, key=lambda count: (abs(count - own), count)):
+        errors[count] = _row_errors(forest.set_params(max_features=count).fit(X, y), X, y)
+        if not is_classifier(forest):  # or else it would search for these again at every count
+            forest.set_params(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
+    curve = {count: float(np.nanmean(each)) for count, each in errors.items()}
+    better = [count for count in errors if _lead(errors[count], errors[own]) > _CLEARLY_BETTER_COUNT] or [own]
+    best = min(better, key=curve.__getitem__)
+    chosen = next(count for count in better if _lead(errors[best], errors[count]) <= _CLEARLY_BETTER_COUNT)
+    return FeatureCount(chosen, sorted(curve.items()))
 
 
 def _bootstrapped(estimator: Any) -> Any:
@@ -117,32 +136,49 @@ def _bootstrapped(estimator: Any) -> Any:
     return estimator.set_params(bootstrap=True) if hasattr(estimator, "bootstrap") else estimator
 
 
+def _for_columns(estimator: Any, kept: np.ndarray) -> Any:
+    """An unfitted copy of `estimator`, for a table of just the columns numbered in `kept`."""
+    estimator = clone(estimator)
+    declared = getattr(estimator, "categorical_features", None)
+    if declared is not None:
+        estimator.set_params(categorical_features=np.flatnonzero(np.isin(kept, declared)).tolist())
+    if isinstance(estimator.max_features, Integral):
+        estimator.set_params(max_features=how_many(estimator.max_features, len(kept)))
+    return estimator
+
+
 def _row_errors(forest: Any, X: Any, y: Any) -> np.ndarray:
     """Each row's out-of-bag error, or NaN if every tree saw it. Their mean is one minus `oob_score_`."""
     targets = target_columns(forest, y)
-    totals, trees = np.zeros(targets.shape), np.zeros(len(targets))
-    for rows, answers in out_of_bag_answers(forest, X):
-        totals[rows] += answers
-        trees[rows] += 1
-    judged, errors = trees > 0, np.full(len(targets), np.nan)
-    if is_classifier(forest):
-        errors[judged] = totals[judged].argmax(axis=1) != targets[judged].argmax(axis=1)
-    else:
-        errors[judged] = (totals[judged, 0] / trees[judged] - targets[judged, 0]) ** 2 / (
-            targets[judged].var() or 1
-        )
-    return errors
+    if not is_classifier(forest):
+        squares = (forest.oob_prediction_ - targets[:, 0]) ** 2
+        return squares / (targets[~np.isnan(squares)].var() or 1)
+    votes = out_of_bag_votes(forest, X)
+    return np.where(votes.any(axis=1), votes.argmax(axis=1) != targets.argmax(axis=1), np.nan)
 
 
-def _clearly_below(errors: np.ndarray, others: np.ndarray) -> bool:
-    savings = (others - errors)[~np.isnan(others - errors)]
-    return len(savings) > 1 and savings.mean() > _STANDARD_ERRORS * savings.std(ddof=1) / np.sqrt(
-        len(savings)
-    )
+def _fair_to_every_class(errors: list[np.ndarray], y: Any) -> list[int]:
+    """Which forests are as good as the best when classes count alike. Plain error overlooks a rare fault."""
+    weights = compute_sample_weight("balanced", y)
+    best = weights * min(errors, key=lambda each: np.nanmean(weights * each))
+    return [
+        place for place, each in enumerate(errors) if _lead(best, weights * each) <= _CLEARLY_LOSES_A_CLASS
+    ]
 
 
-def _sample(y: Any, by_class: bool, random: np.random.RandomState) -> np.ndarray:
-    """About `_SAMPLE_ROWS` rows, spread evenly over the classes or over the target's range."""
+def _lead(errors: np.ndarray, others: np.ndarray) -> float:
+    """By how many standard errors `errors` are lower than `others`, row for row."""
+    savings = others - errors
+    savings = savings[~np.isnan(savings)]
+    return savings.sum() / np.sqrt(savings @ savings) if savings.any() else 0.0
+
+
+def _sample(y: np.ndarray, by_class: bool, random: np.random.RandomState) -> np.ndarray:
+    """About `_SAMPLE_ROWS` rows, spread evenly over the target's values, with some of every class."""
     shuffled = random.permutation(len(y))
-    ranked = shuffled[np.argsort(np.asarray(y)[shuffled], kind="stable")]
-    return np.sort(ranked[:: -(-len(y) // _SAMPLE_ROWS)])
+    ranked = shuffled[np.argsort(y[shuffled], kind="stable")]
+    places = np.arange(len(y))
+    taken = np.diff(places * _SAMPLE_ROWS // len(y), prepend=-1) > 0
+    if by_class:
+        taken |= places - np.searchsorted(y[ranked], y[ranked]) < _LEAST_ROWS_A_CLASS
+    return np.sort(ranked[taken])

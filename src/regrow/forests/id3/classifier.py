@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regrow.errors import InputError
 from regrow.forests.base import VotingForest
+from regrow.forests.counts import how_many
 from regrow.forests.id3.grove import Bags, Grove, grow_grove, join_votes
 from regrow.forests.id3.levels import (
     Categories,
@@ -23,7 +24,6 @@ from regrow.forests.id3.levels import (
 )
 from regrow.forests.id3.splits import Recipe
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
-from regrow.forests.counts import how_many
 from regrow.forests.importance import permutation_importances
 from regrow.forests.nodes import join_trees
 from regrow.forests.parallel import map_trees, tree_seeds
@@ -35,7 +35,34 @@ _NUMBERS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finit
 
 
 class ID3ForestClassifier(VotingForest):
-    """A forest of information-gain trees for tables of categories, with or without numeric columns."""
+    """A forest of information-gain trees for tables of categories, with or without numeric columns.
+
+    Text columns, gaps and values that training never met need no preparation.
+
+    Parameters
+    ----------
+    n_estimators, max_depth, max_features, max_samples, min_samples_leaf, class_weight, n_jobs, random_state
+        As in scikit-learn's `RandomForestClassifier`. Sizes count a row each time that it is drawn.
+    criterion : "entropy" takes the highest information gain; "gain_ratio" divides it by the split's entropy.
+    many_way : whether a split on a categorical column has a branch for each category, instead of two.
+    threshold_splits : whether numeric columns are split at thresholds. If not, each number is a category.
+    categorical_features : the numbers of the columns that hold category codes. Text needs no listing.
+    features_per_tree : the columns that each tree may use: a count, a share, or None for all.
+    voting : a leaf votes with its class shares ("soft") or for its majority class ("hard").
+
+    Attributes
+    ----------
+    oob_score_, oob_error_ : the share of training rows got right, and wrong, by trees that never saw them.
+    feature_importances_ : each column's share of all the information gained.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"house": ["owned", "rented", "rented", None] * 9, "income": [30, 80, 20, 25] * 9})
+    >>> forest = ID3ForestClassifier(random_state=0).fit(X, ["approve", "approve", "refuse", "review"] * 9)
+    >>> forest.predict(pd.DataFrame({"house": ["rented", None], "income": [95, 25]})).tolist()
+    ['approve', 'review']
+    """
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
         "n_estimators": [_WHOLE],
@@ -66,7 +93,7 @@ class ID3ForestClassifier(VotingForest):
         self,
         n_estimators: int = 100,
         *,
-        criterion: str = "gain_ratio",
+        criterion: str = "entropy",
         many_way: bool = False,
         threshold_splits: bool = True,
         categorical_features: Any = None,

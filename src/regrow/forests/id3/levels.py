@@ -1,4 +1,4 @@
-"""Columns as ordered levels, which is all that the growth kernel sees, and as the readings that nodes compare.
+"""Columns as ordered levels, which is all that the kernels see, and as the readings that nodes compare.
 
 A numeric column's reading is its value, and a categorical column's is its level. So that one comparison
 can also pick out a level in the middle of the order, common levels get an indicator reading each.

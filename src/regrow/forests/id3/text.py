@@ -21,15 +21,17 @@ class Vocabulary(NamedTuple):
         return {word: code for code, word in enumerate(self.words[self.columns == column].tolist())}
 
 
-def may_hold_text(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU")
+def _may_hold_text(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame | list) or (
+        isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU"
+    )
 
 
 def learn_vocabulary(X: Any) -> Vocabulary:
     """The words of each text column, in alphabetical order. A gap is the empty word."""
     columns: list[int] = []
     words: list[str] = []
-    for place, (_, column) in enumerate(pd.DataFrame(X).items() if may_hold_text(X) else []):
+    for place, (_, column) in enumerate(pd.DataFrame(X).items() if _may_hold_text(X) else []):
         if _is_text(column):
             found = sorted(set(_distinct_words(column)[1]))
             columns += [place] * len(found)
