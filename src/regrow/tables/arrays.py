@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
+# What a spreadsheet would compute. Signs alone, as in the labels + and --, it leaves as they are.
+FORMULA = r"\s*([=@]|[-+]+[^-+])"
 # Below this, float64 holds every whole number.
 EXACT_INTEGERS = 2.0**53
 THREADS = min(os.cpu_count() or 1, 8)

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -101,37 +102,38 @@ def _named(block: Block, header: Header, unnamed: Sequence[int]) -> Block:
 
 def _refuse_second_table(block: Block) -> None:
     """Stop at a later header, under which the columns would mean something else."""
-    if not len(block.lines):
+    if block.cells.num_columns < 2 or len(block.lines) < 2:
         return
-    names = pa.array([name.lower() for name in block.cells.column_names])
-    columns = block.cells.columns
-    lines = []
-    if len(columns) > 1:
-        reordered = _rows_where(block, [(cells, lambda text: pc.is_in(text, names)) for cells in columns])
-        lines = block.lines[reordered].tolist()
-    set_off = block.keep(np.diff(block.lines, prepend=block.lines[0]) > 1)
-    if len(set_off.lines):
-        numeric = [
-            set_off.cells[at]
-            for at, cells in enumerate(columns)
-            if kind_of(_text(cells[:1])[0].as_py()) == NUMBER
-        ]
-        for at in _rows_where(set_off, [(cells, partial(matching, pattern=r"^\pL")) for cells in numeric]):
-            if len({_text(cells[at : at + 1])[0].as_py() for cells in numeric}) == len(numeric) > 1:
-                lines.append(set_off.lines[at])
-                break
-    if lines:
-        raise InputError(f"line {min(lines)} starts a second table; save each table as a file of its own")
+    is_name = partial(pc.is_in, value_set=pa.array([name.lower() for name in block.cells.column_names]))
+    reordered = _rows_where(block, ((cells, is_name) for cells in block.cells.itercolumns()))
+    for line in chain(block.lines[reordered], _new_headers(block)):
+        raise InputError(f"line {line} starts a second table; save each table as a file of its own")
+
+
+def _new_headers(block: Block) -> Iterator[int]:
+    """Lines that follow an empty one and have a different word in each column of numbers."""
+    after_gap = np.diff(block.lines, prepend=block.lines[0]) > 1
+    if not after_gap.any():
+        return
+    numeric = [at for at, cell in enumerate(_row(block, 0).cells) if kind_of(cell) == NUMBER]
+    block = block.keep(after_gap)
+    is_word = partial(matching, pattern=r"^\pL")
+    for position in _rows_where(block, ((block.cells[at], is_word) for at in numeric)) if numeric[1:] else ():
+        row = _row(block, position)
+        if len({row.cells[at] for at in numeric}) == len(numeric):
+            yield row.line
+
+
+def _row(block: Block, at: int) -> Row:
+    return Row(int(block.lines[at]), [_text(cells[at : at + 1])[0].as_py() for cells in block.cells.columns])
 
 
 def _refuse_ragged_rows(block: Block) -> None:
     width = block.cells.num_columns
     for at in np.flatnonzero(block.widths != width)[:1]:
-        fix = (
-            "complete or delete that line"
-            if block.widths[at] < width
-            else "quote cells that hold the separator, or name the right one with --set files.separator=CHARACTER"
-        )
+        fix = "quote cells that hold the separator, or name the right one with --set files.separator=MARK"
+        if block.widths[at] < width:
+            fix = "complete or delete that line"
         raise InputError(f"line {block.lines[at]} has {block.widths[at]} cells instead of {width}; {fix}")
 
 

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from regrow.tables.arrays import (
     EXACT_INTEGERS,
+    FORMULA,
     all_numbers,
     any_true,
     as_text,
+    holds,
     in_threads,
     is_ascii,
     matching,
@@ -63,10 +65,13 @@ def _numbers_or_text(name: str, cells: pa.ChunkedArray, marks: DecimalMarks) -> 
     return _text(text) if numbers is None else _unless_codes(numbers, text)
 
 
+def _has_fractions(values: np.ndarray) -> bool:
+    return any((np.floor(part) < part).any() for part in (values[:1000], values))
+
+
 def _narrowed(values: np.ndarray) -> np.ndarray:
     """Whole numbers as int64, so that a column's type does not depend on the file's format."""
-    whole = len(values) and np.array_equal(values, np.trunc(values))
-    if whole and np.abs(values).max() < EXACT_INTEGERS:
+    if len(values) and not _has_fractions(values) and np.abs(values).max() < EXACT_INTEGERS:  # NaN fails too
         return values.astype(np.int64)
     return np.require(values, requirements="W")
 
@@ -74,7 +79,7 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
 def _unless_codes(numbers: pa.ChunkedArray, text: pa.ChunkedArray) -> Any:
     """The numbers, unless they would lose the zeros of a code like 007 or the last digits of a long id."""
     values = numbers.to_numpy()
-    if (np.floor(values) < values).any():
+    if _has_fractions(values):
         return np.require(values, requirements="W")
     padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
     if any_true(matching(text.filter(padded), r"^\d+$")):
@@ -90,6 +95,8 @@ def _text(cells: pa.ChunkedArray) -> Any:
     if any_true(booleans):
         cells = pc.if_else(booleans, pc.ascii_capitalize(cells), cells)
     cells = cells.fill_null("")
+    if holds(cells, b"'"):  # the apostrophe that kept a spreadsheet from computing the cell
+        cells = pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1")
     if not is_ascii(cells):
         distinct = cells.unique()
         composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()])

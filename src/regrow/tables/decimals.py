@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import InputError
-from regrow.tables.arrays import all_numbers, holds, in_threads, is_ascii, matching
+from regrow.tables.arrays import all_numbers, any_true, holds, in_threads, is_ascii, matching
 
 _SAMPLE_CELLS = 1000
 _OTHER = {".": ",", ",": "."}
 # Digits, signs and separators only, in their full-width forms too.
 _NUMBER_LIKE = "^[-+\u2212\\d.,eE '\u2019\xa0\u2009\u202f\uff0b-\uff0e\uff10-\uff19]+$"
+_CLEAR_POINT = r"^[-+]?(0\d*|\d{4,})?\.|\.(\d{0,2}|\d{4,})$|\..*[eE]"
 _IP_ADDRESS = r"^\d+(\.\d+){3}$"
 
 
@@ -52,7 +53,11 @@ def _votes(cells: pa.ChunkedArray) -> Counter[str] | None:
 
 def _early_votes(cells: pa.ChunkedArray) -> Counter[str] | None:
     """The votes of the first cells, or of all where commas further down leave a doubt."""
-    votes = _votes(pc.utf8_trim_whitespace(cells[:_SAMPLE_CELLS]))
+    sample = pc.utf8_trim_whitespace(cells[:_SAMPLE_CELLS])
+    if all_numbers(sample) is None:
+        votes = _votes(sample)
+    else:  # the usual case, in one pass
+        votes = Counter("." if holds(sample, b".") and any_true(matching(sample, _CLEAR_POINT)) else "")
     if not votes and len(cells) > _SAMPLE_CELLS and holds(cells, b","):
         return _votes(pc.utf8_trim_whitespace(cells))
     return votes

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from regrow.errors import InputError
@@ -22,6 +22,7 @@ _UNIT = re.compile(
     r"|[kmun]?(m|g|s|v|a|w|wh|j|hz|pa|bar|nm)(?<!na)|cm|n|kn",
     re.IGNORECASE,
 )
+_TURN = "save it with one row a case and the names in the first row"
 _PAIR = re.compile(r"\d+:[-+.\deE]+")
 
 
@@ -117,7 +118,7 @@ def _usual_kinds(rows: Sequence[Row]) -> list[int]:
 
 
 def _is_wide(row: Row, usual: list[int]) -> bool:
-    return 2 * row.filled > len(usual) - usual.count(EMPTY)
+    return 2 * max(row.filled, _count_names(row)) > len(usual) - usual.count(EMPTY)
 
 
 def _is_data(row: Row, usual: list[int]) -> bool:
@@ -202,11 +203,10 @@ def _two_headers(one: Row, other: Row) -> InputError:
 def _given_header(
     rows: Sequence[Row], usual: list[int], names: Sequence[str], expected: Sequence[str]
 ) -> Header:
-    first = next(
-        row for row in rows if _is_wide(row, usual) or len(row.cells) == len(names) or row is rows[-1]
-    )
+    titles = takewhile(lambda row: not _is_wide(row, usual) and kind_of(row.cells[0]) == WORD, rows[:-1])
+    first = rows[sum(1 for _ in titles)]
     used = max(at for row in rows for at, cell in enumerate(row.cells) if cell) + 1
-    if not used <= len(names) <= len(first.cells):
+    if not used <= len(names) <= max(len(row.cells) for row in rows):
         raise InputError(f"has {used} columns but files.columns names {len(names)}; give one name a column")
     return Header(spelt_as_expected(names, expected), first.line - 1)
 
@@ -218,9 +218,6 @@ def _refuse_other_shapes(rows: Sequence[Row], expected: Sequence[str]) -> None:
     down = count_known([row.cells[0] for row in rows], expected)
     if down > 1 and all(count_known(row.cells, expected) <= 1 for row in rows):
         raise InputError(f"has its names down the first column, so it is transposed; {_TURN}")
-
-
-_TURN = "save it with one row a case and the names in the first row"
 
 
 def _no_header(rows: Sequence[Row]) -> InputError:

@@ -11,7 +11,7 @@ MAX_UNPACKED_BYTES = 4 * GIB
 MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 100_000_000
 MAX_COLUMNS = 20_000
-MAX_LINE_CHARACTERS = 2**22
+MAX_LINE_BYTES = 2**22
 
 
 def check_file_size(size: int) -> None:
@@ -56,7 +56,7 @@ def check_columns(count: int) -> None:
 
 
 def check_line_length(length: int) -> None:
-    if length >= MAX_LINE_CHARACTERS:
+    if length >= MAX_LINE_BYTES:
         raise InputError(
-            f"has a line over the limit of {MAX_LINE_CHARACTERS:,} characters; save it with one row a line"
+            f"has a line over the limit of {MAX_LINE_BYTES:,} bytes; save it with one row a line"
         )

@@ -1,11 +1,11 @@
 """Reading a table from any supported file."""
 
 import gzip
-import io
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import pandas as pd
 
@@ -99,8 +99,8 @@ def _source(
         return Source(parquet_blocks(path, expected, whole))
     from regrow.tables.text import open_text
 
-    if whole and start.startswith(_GZIP):
+    if not start.startswith(_GZIP):
+        return open_text(stream, path, options, expected, whole)
+    if whole:
         limits.check_gzip(path)
-    unpacked = gzip.GzipFile(fileobj=stream) if start.startswith(_GZIP) else stream
-    text = stack.enter_context(io.TextIOWrapper(unpacked, options.encoding))
-    return open_text(text, path, options, expected, whole)
+    return open_text(cast(BinaryIO, stack.enter_context(gzip.open(stream))), path, options, expected, whole)

@@ -128,6 +128,8 @@ def _column(values: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, values))
     if kinds <= {float, int}:
         return pa.array(np.array(values, dtype=np.float64))
+    if datetime.timedelta in kinds:
+        values = [v.total_seconds() if type(v) is datetime.timedelta else v for v in values]
     if datetime.datetime in kinds:  # midnight comes as a bare date
         midnight = datetime.time()
         values = [datetime.datetime.combine(v, midnight) if type(v) is datetime.date else v for v in values]

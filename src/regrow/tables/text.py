@@ -1,5 +1,6 @@
 """Delimited and whitespace tables, plain or gzipped."""
 
+import codecs
 import csv
 import io
 import re
@@ -8,56 +9,48 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from regrow.errors import InputError
-from regrow.tables import limits
 from regrow.tables.arrays import THREADS, strip
 from regrow.tables.blocks import Block, Source, table_of
 from regrow.tables.body import FOOTER_ROWS, data_blocks
 from regrow.tables.header import HEAD_ROWS, Header, Row, find_header
 from regrow.tables.options import ReadOptions
+from regrow.tables.pieces import Piece, count, pieces_of
 from regrow.tables.separator import find_separator
 
-PIECE_CHARACTERS = 2**23
-_LINES_IN_A_CELL = 1000
-_MARKUP = re.compile(r'\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
-
-
-class _Piece(NamedTuple):
-    """Whole lines of text, with the numbers of the first and of the one after the last."""
-
-    text: str
-    start: int
-    stop: int
+_MARKUP = re.compile(rb'\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', re.IGNORECASE)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
 def open_text(
-    stream: TextIO, path: Path, options: ReadOptions, expected: Sequence[str], whole: bool
+    stream: BinaryIO, path: Path, options: ReadOptions, expected: Sequence[str], whole: bool
 ) -> Source:
-    pieces = _pieces(stream, whole)
-    first = next(pieces, _Piece("", 1, 1))
-    first = first._replace(text=first.text.removeprefix("\ufeff"))
-    _refuse_other_content(first.text[:1000])
-    count = HEAD_ROWS + (options.header_row or 0)
-    separator = options.separator or find_separator(first.text.lstrip().split("\n", count)[:count])
-    rows = [Row(row.line, list(map(strip, row.cells))) for row in islice(_rows(first, separator), count)]
+    if codecs.lookup(options.encoding).name != "utf-8":
+        stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), options.encoding, "utf-8")
+    pieces = pieces_of(stream, whole)
+    first = next(pieces, Piece(b"", 1, 1))
+    first = first._replace(content=first.content.removeprefix(codecs.BOM_UTF8))
+    _refuse_other_content(first.content[:1000])
+    head = HEAD_ROWS + (options.header_row or 0)
+    lines = [line.decode() for line in first.content.lstrip().split(b"\n", head)[:head]]
+    separator = options.separator or find_separator(lines)
+    rows = [Row(row.line, list(map(strip, row.cells))) for row in islice(_rows(first, separator), head)]
     if separator == " ":
         rows = [_uncommented(row, len(rows[-1].cells)) for row in rows]
     header = find_header(rows, options, expected)
     below = [row for row in rows if row.line > header.line]
-    start = below[0].line if below else first.stop
-    body = _Piece(first.text.split("\n", start - 1)[-1], start, first.stop)
+    body = first.from_line(below[0].line if below else first.stop)
     blocks = _blocks(chain([body], pieces), separator, _width(header, below))
     return Source(data_blocks(blocks, header, path), separator)
 
 
-def _refuse_other_content(opening: str) -> None:
+def _refuse_other_content(opening: bytes) -> None:
     if len(_CONTROL.findall(opening)) > len(opening) // 5:
         raise InputError(
             "is binary or in another encoding; save it as CSV UTF-8, or try --set files.encoding=utf-16-le"
@@ -77,33 +70,7 @@ def _width(header: Header, rows: Sequence[Row]) -> int:
     return max(header.width, max(widths, key=widths.__getitem__, default=0))
 
 
-def _pieces(stream: TextIO, whole: bool) -> Iterator[_Piece]:
-    """The text in runs of whole lines, cut outside quotes."""
-    line, size = 1, 0
-    while text := stream.read(PIECE_CHARACTERS):
-        parts = [text, _rest_of_line(stream)]
-        quotes = sum(part.count('"') for part in parts if '"' in part)
-        while quotes % 2 and parts[-1] and len(parts) < _LINES_IN_A_CELL:
-            parts.append(_rest_of_line(stream))
-            quotes += parts[-1].count('"')
-        text = "".join(parts)
-        if not text.endswith("\n"):
-            text += "\n"
-        size += len(text)
-        if whole:
-            limits.check_unpacked_size(size)
-        piece = _Piece(text, line, line + text.count("\n"))
-        yield piece
-        line = piece.stop
-
-
-def _rest_of_line(stream: TextIO) -> str:
-    rest = stream.readline(limits.MAX_LINE_CHARACTERS)
-    limits.check_line_length(len(rest))
-    return rest
-
-
-def _blocks(pieces: Iterable[_Piece], separator: str, width: int) -> Iterator[Block]:
+def _blocks(pieces: Iterable[Piece], separator: str, width: int) -> Iterator[Block]:
     with ThreadPoolExecutor(THREADS) as pool:
         parsing: deque[Future[Block]] = deque()
         for piece in pieces:
@@ -114,7 +81,7 @@ def _blocks(pieces: Iterable[_Piece], separator: str, width: int) -> Iterator[Bl
             yield parsing.popleft().result()
 
 
-def _parse(piece: _Piece, separator: str, width: int) -> Block:
+def _parse(piece: Piece, separator: str, width: int) -> Block:
     cells = _parse_regular(piece, separator, width)
     if cells is not None:
         return Block(cells, np.arange(piece.start, piece.stop), np.full(len(cells), width))
@@ -138,16 +105,16 @@ def _fitted(cells: list[str], width: int) -> list[str]:
     return cells + [""] * (width - len(cells))
 
 
-def _parse_regular(piece: _Piece, separator: str, width: int) -> pa.Table | None:
+def _parse_regular(piece: Piece, separator: str, width: int) -> pa.Table | None:
     """Arrow's fast parse, or None unless each line is one whole row."""
-    text, lines = piece.text, piece.stop - piece.start
-    if lines * width > len(text):  # mostly empty lines, each of which Arrow would fill with cells
+    content, lines = piece.content, piece.stop - piece.start
+    if lines * width > len(content):  # mostly empty lines, each of which Arrow would fill with cells
         return None
-    if '"' in text and (separator == " " or text.count('"') % 2 or f'{separator} "' in text):
+    quotes = count(content, b'"')
+    if quotes and (separator == " " or quotes % 2 or f'{separator} "'.encode() in content):
         return None
     if separator == " ":
-        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    content = text.encode()
+        content = b"".join(map(_single_spaced, io.BytesIO(content)))
     names = [str(position) for position in range(width)]
     try:
         cells = pyarrow.csv.read_csv(
@@ -158,7 +125,6 @@ def _parse_regular(piece: _Piece, separator: str, width: int) -> pa.Table | None
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
-                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
@@ -166,13 +132,17 @@ def _parse_regular(piece: _Piece, separator: str, width: int) -> pa.Table | None
     return cells if len(cells) == lines else None
 
 
-def _rows(piece: _Piece, separator: str) -> Iterator[Row]:
+def _single_spaced(line: bytes) -> bytes:
+    return b" ".join(line.split()) + b"\n"
+
+
+def _rows(piece: Piece, separator: str) -> Iterator[Row]:
     """Each row that is not empty, however many cells it has and lines it takes."""
-    lines: Iterable[str] = io.StringIO(piece.text)
+    lines: Iterable[bytes] = io.BytesIO(piece.content)
     if separator == " ":
-        lines = (" ".join(line.split()) + "\n" for line in lines)
+        lines = map(_single_spaced, lines)
     # An empty line follows, which only a quote left open can swallow.
-    reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(chain(map(bytes.decode, lines), ["\n"]), delimiter=separator, skipinitialspace=True)
     line = piece.start
     try:
         for cells in reader:

@@ -4,10 +4,12 @@ import codecs
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -15,15 +17,13 @@ import pyarrow.compute as pc
 
 from regrow.errors import InputError
 from regrow.files import replacing
-from regrow.tables.arrays import NUMBER, any_true, as_text, in_threads, matching
+from regrow.tables.arrays import FORMULA, NUMBER, any_true, as_text, in_threads, matching
 from regrow.tables.cells import to_arrow
 
 SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
 _SHEET_DIGITS = 15
-# A sign with nothing after it but signs is a common label, and no spreadsheet computes it.
-_FORMULA = r"^\s*([=@]|[-+]+[^-+])|^[\t\r]"
 
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
@@ -42,6 +42,10 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
         raise InputError(
             f"{path}: cannot be written; close it in Excel, check its permissions, or choose another name"
         ) from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}); free space or choose another path"
+        ) from error
     except _TooLarge as error:
         raise InputError(f"{path}: a sheet holds at most {error}; write .csv or .parquet instead") from None
 
@@ -105,7 +109,7 @@ def _fields(cells: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:
     text = as_text(cells).fill_null("")
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return text
-    formulas = matching(text, _FORMULA)
+    formulas = matching(text, f"^{FORMULA}")
     if any_true(formulas):
         formulas = pc.and_not(formulas, matching(text, NUMBER))
         text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
@@ -117,25 +121,45 @@ def _fields(cells: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:
     return text
 
 
+class _Spool(NamedTuple):
+    schemas: list[pa.Schema]
+    rows: int
+    tables: Iterator[pa.Table]
+
+
+@contextmanager
+def _spooled(tables: Iterable[pa.Table], folder: Path) -> Iterator[_Spool]:
+    """Let the chunks wait on disk, for formats that must know their length or types beforehand."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        schemas, sizes, rows = [], [], 0
+        for table in tables:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as stream:
+                stream.write_table(table)
+            schemas.append(table.schema)
+            sizes.append(file.write(sink.getvalue()))
+            rows += len(table)
+        file.seek(0)
+        yield _Spool(schemas, rows, (pa.ipc.open_stream(file.read(size)).read_all() for size in sizes))
+
+
 def _write_workbook(tables: Iterable[pa.Table], path: Path) -> None:
     import xlsxwriter
 
-    with tempfile.TemporaryDirectory() as spool, path.open("wb") as stream:
-        with xlsxwriter.Workbook(
-            stream, {"constant_memory": True, "tmpdir": spool, "use_zip64": True}
-        ) as book:
+    with _spooled(tables, path.parent) as spool, tempfile.TemporaryDirectory() as folder:
+        names = spool.schemas[0].names if spool.schemas else []
+        if spool.rows >= SHEET_ROWS or len(names) > SHEET_COLUMNS:
+            raise _TooLarge(f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns")
+        rows = (
+            row for table in spool.tables for row in zip(*(c.to_pylist() for c in table.columns), strict=True)
+        )
+        settings = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+        with path.open("wb") as stream, xlsxwriter.Workbook(stream, settings) as book:
             sheet = book.add_worksheet()
             sheet.freeze_panes(1, 0)
-            written = 0
-            for table in tables:
-                rows = [] if written else [table.column_names]
-                if written + len(rows) + len(table) > SHEET_ROWS or table.num_columns > SHEET_COLUMNS:
-                    raise _TooLarge(f"{SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns")
-                rows.extend(zip(*(cells.to_pylist() for cells in table.columns), strict=True))
-                for row in rows:
-                    for column, value in enumerate(row):
-                        _write_cell(sheet, written, column, value)
-                    written += 1
+            for number, row in enumerate(chain([names], rows)):
+                for column, value in enumerate(row):
+                    _write_cell(sheet, number, column, value)
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
@@ -143,11 +167,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
         return
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
-    elif (
-        math.isfinite(value)
-        if isinstance(value, float)
-        else isinstance(value, int) and abs(value) < 10**_SHEET_DIGITS
-    ):
+    elif isinstance(value, int | float) and _fits_a_sheet(value):
         sheet.write_number(row, column, value)
     elif len(text := str(value)) > _CELL_CHARACTERS:
         raise _TooLarge(f"{_CELL_CHARACTERS:,} characters in a cell")
@@ -157,26 +177,21 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
         sheet.write_string(row, column, text)
 
 
+def _fits_a_sheet(number: float) -> bool:
+    return abs(number) < 10**_SHEET_DIGITS if isinstance(number, int) else math.isfinite(number)
+
+
 def _write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
     import pyarrow.parquet as pq
 
-    # A column's type is known only after its last chunk, so the chunks wait on disk.
-    with tempfile.TemporaryFile(dir=path.parent) as spool:
-        schemas, sizes = [], []
-        for table in tables:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as stream:
-                stream.write_table(table)
-            schemas.append(table.schema)
-            sizes.append(spool.write(sink.getvalue()))
-        fields = zip(*schemas, strict=True)
+    with _spooled(tables, path.parent) as spool:
+        fields = zip(*spool.schemas, strict=True)
         schema = pa.schema([(same[0].name, _common_type({field.type for field in same})) for same in fields])
-        spool.seek(0)
-        with path.open("wb") as out, pq.ParquetWriter(out, schema) as writer:
-            for size in sizes:
-                table = pa.ipc.open_stream(spool.read(size)).read_all()
-                columns = map(_converted, table.columns, schema.types)
-                writer.write_table(pa.table(list(columns), schema=schema))
+        with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
+            for table in spool.tables:
+                writer.write_table(
+                    pa.table(list(map(_converted, table.columns, schema.types)), schema=schema)
+                )
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:

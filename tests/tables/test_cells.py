@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from regrow.errors import InputError
+from regrow.tables.cells import name_key, to_numbers, to_text, to_times
+
+NOON = 1706702400  # 31 January 2024, UTC
+MIDNIGHT = NOON - 12 * 3600
+
+
+def test_to_numbers():
+    cells = pd.Series(["1", "+.5", "1e3", "-inf", "", "ERR", "nan", "1,5", "0x10", "1_0", "10²"])
+    np.testing.assert_array_equal(to_numbers(cells), [1, 0.5, 1000, -np.inf, *[np.nan] * 7])
+    assert to_numbers(pd.Series([1, 2])).dtype == to_numbers(pd.Series([], dtype="str")).dtype == np.float64
+
+
+def test_to_text():
+    column = pd.Series([1.0, 0.1, np.nan, -0.0, 123456789012.0, np.inf], index=[5, 5, 6, 7, 8, 9], name="a")
+    expected = pd.Series(["1", "0.1", "", "0", "123456789012", "inf"], index=column.index, name="a")
+    pd.testing.assert_series_equal(to_text(column), expected)
+    assert to_text(pd.Series(["a", None])).tolist() == ["a", ""]
+
+
+@given(st.lists(st.floats(), max_size=5))
+def test_numbers_survive_being_text(values):
+    np.testing.assert_array_equal(to_numbers(to_text(pd.Series(values, dtype=float))), values)
+
+
+@pytest.mark.parametrize(
+    ("cell", "seconds"),
+    [
+        ("2024-01-31 12:00:00", NOON),
+        ("2024-01-31T12:00:00.25Z", NOON + 0.25),
+        ("2024-01-31T13:00+01:00", NOON),
+        ("2024/1/31 9:05", MIDNIGHT + 9 * 3600 + 300),
+        ("2024年1月31日", MIDNIGHT),
+        ("31.01.2024 12:00", NOON),
+        ("31/01/24", MIDNIGHT),
+        ("1/31/2024 1:00:00 PM", NOON + 3600),
+        ("31 Jan 2024 12:00", NOON),
+        ("31-Jan-24", MIDNIGHT),
+        ("January 31, 2024", MIDNIGHT),
+        ("01/01/1970", 0),
+        ("6:30:00", 6.5 * 3600),
+        ("45306.5", 45306.5),
+        ("2024-02-30", np.nan),
+        ("March", np.nan),
+        ("now", np.nan),
+        ("", np.nan),
+    ],
+)
+def test_to_times(cell, seconds):
+    np.testing.assert_array_equal(
+        to_times(pd.Series([cell, "2024-01-31", cell]), None), [seconds, MIDNIGHT, seconds]
+    )
+
+
+def test_the_order_of_day_and_month_is_shown_or_asked_for():
+    column = pd.Series(["01/02/2024"], name="when")
+    with pytest.raises(InputError, match=r"'when'.*'01/02/2024'.*files\.day_first"):
+        to_times(column, None)
+    assert to_times(column, True) == MIDNIGHT + 86400
+    assert to_times(column, False) == MIDNIGHT - 29 * 86400
+    assert to_times(pd.Series(["01/02/2024", "31/01/2024"]), None)[0] == MIDNIGHT + 86400
+    with pytest.raises(InputError, match="day_first"):
+        to_times(pd.Series(["31/01/2024", "01/31/2024"]), None)
+
+
+def test_a_date_against_the_given_order_is_unreadable():
+    assert np.isnan(to_times(pd.Series(["31/01/2024", "31/01/2024 1:00 PM"]), False)).all()
+
+
+def test_name_key():
+    assert name_key("\ufeff Caf\xe9\xa0 \uff21 ") == name_key("cafe\u0301 a")
+    assert name_key("1 2") != name_key("12")
