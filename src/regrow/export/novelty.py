@@ -4,15 +4,41 @@ import numpy as np
 
 from regrow.export.graph import Graph
 from regrow.forests.base import VotingForest
-from regrow.forests.novelty import LIMIT
+from regrow.forests.novelty import (
+    CEILING,
+    DISTANCE_POWER,
+    DISTANCE_RANGE,
+    FARTHEST,
+    REACH,
+    UNANIMOUS,
+    Novelty,
+)
+
+_EACH_ROW = {"axes": [1], "keepdims": 0}
 
 
 def add_novelty(graph: Graph, estimator: VotingForest, readings: str, probabilities: str) -> str:
     """From float32 [rows, features] after offsets and float32 [rows, classes], to float32 [rows]."""
-    novelty = estimator.novelty_
-    standard = graph.op("Mul", graph.op("Sub", readings, novelty.centre), novelty.scale)
-    standard = graph.op("Clip", standard, np.float32(-LIMIT), np.float32(LIMIT))
-    gap = graph.op("Sub", standard, graph.op("MatMul", probabilities, novelty.class_centres))
-    distance = graph.op("ReduceMean", graph.op("Mul", gap, gap), axes=[1], keepdims=0)
-    far = graph.op("Mul", graph.op("Log", graph.op("Add", distance, np.float32(0.01))), np.float32(0.25))
-    return graph.op("Sub", far, graph.op("ReduceMax", probabilities, axes=[1], keepdims=0))
+    scaling = estimator.novelty_.scaling
+    scaled = graph.op(
+        "Scaler", readings, domain="ai.onnx.ml", offset=scaling.centre.tolist(), scale=scaling.scale.tolist()
+    )
+    scaled = graph.op("Clip", scaled, np.float32(-FARTHEST), np.float32(FARTHEST))
+    squeezed = graph.op("Softsign", graph.op("Mul", scaled, scaling.stretch))
+    distance = graph.op("Pow", _distance(graph, estimator.novelty_, squeezed), np.float32(DISTANCE_POWER))
+    agreement = graph.op("ReduceSumSquare", probabilities, **_EACH_ROW)
+    near = graph.op("Mul", graph.op("Sub", np.float32(UNANIMOUS), agreement), distance)
+    beyond = graph.op("ReduceL1", graph.op("Shrink", scaled, lambd=REACH, bias=-CEILING), **_EACH_ROW)
+    return graph.op("Add", near, beyond)
+
+
+def _distance(graph: Graph, novelty: Novelty, squeezed: str) -> str:
+    """The squared distance to the nearest prototype, as |x|² + min(|p|² - 2 x·p)."""
+    projection, prototypes = (
+        graph.cast(graph.constant(half), np.float32) for half in (novelty.projection, novelty.prototypes)
+    )
+    points = graph.op("MatMul", squeezed, projection)
+    lengths = graph.op("ReduceSumSquare", prototypes, axes=[0], keepdims=0)
+    nearest = graph.op("ReduceMin", graph.op("Gemm", points, prototypes, lengths, alpha=-2.0), **_EACH_ROW)
+    distance = graph.op("Add", graph.op("ReduceSumSquare", points, **_EACH_ROW), nearest)
+    return graph.op("Clip", distance, *map(np.float32, DISTANCE_RANGE))

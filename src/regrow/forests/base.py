@@ -130,10 +130,12 @@ class VotingForest(ClassifierMixin, Forest):
         self.novelty_threshold_ = novelty.threshold(scores, false_alarm_rate)
         return self
 
-    def _fit_novelty(self, readings: np.ndarray, labels: np.ndarray, n_classes: int | None = None) -> None:
-        """Describe the training rows. `labels` are indices into `classes_`."""
-        self.novelty_ = novelty.describe(readings, labels, n_classes or len(self.classes_))
-        self.novelty_threshold_ = novelty.threshold(np.empty(0), 0)
+    def _fit_novelty(self, readings: np.ndarray, labels: np.ndarray) -> None:
+        """Describe the training rows, once `trees_` is set. `labels` are indices into `classes_`."""
+        self.novelty_ = novelty.describe(
+            readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes)
+        )
+        self.novelty_threshold_ = novelty.CEILING
 
     def _vote_shares(self, readings: np.ndarray) -> np.ndarray:
         def count(rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -9,13 +10,14 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from regrow.forests import novelty
 from regrow.forests.base import VotingForest
 from regrow.forests.extra_trees.drafts import share_votes
-from regrow.forests.extra_trees.groves import seedlings, teach
+from regrow.forests.extra_trees.groves import leaf_order, seedlings, teach
 from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
 from regrow.forests.extra_trees.labels import merge_classes
-from regrow.forests.extra_trees.lessons import TUNE, plan_lesson
+from regrow.forests.extra_trees.lessons import plan_lesson
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
 from regrow.forests.extra_trees.state import Grove, Rules
 from regrow.forests.nodes import Trees, Votes, vote_steps
@@ -187,19 +189,32 @@ class IncrementalExtraTreesClassifier(VotingForest):
         class_weights = self._class_weights(classes, mixed)
         lesson = plan_lesson(before, mixed, class_weights)
         seeds = self.seeds_ + np.uint64(before.stream_length)
-        grove = teach(grove, seeds, lesson, self._rules(first=before.stream_length == 0), self.n_jobs)
+        grove = teach(
+            grove, seeds, lesson, self._rules(class_weights, first=before.stream_length == 0), self.n_jobs
+        )
         votes = np.empty_like(grove.counts)
         share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
-        replay = mixed.sampled(quota, self.seeds_[0])
-        self._fit_novelty(replay.readings, replay.labels, len(classes))
+        replay = mixed.sampled(quota, before, partial(leaf_order, grove), np.random.default_rng(seeds[0]))
+        self.novelty_ = self._described(before, mixed, len(grove.nodes))
+        self.novelty_threshold_ = novelty.CEILING
         self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
         self.trees_, self.votes_ = Trees(*grove[:2]), Votes(grove.leaf_starts, grove.classes, votes)
+
+    def _described(self, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int) -> novelty.Novelty:
+        readings, labels, counted = mixed.readings, mixed.labels, mixed.sample_weights > 0
+        if not counted.all():
+            readings, labels = readings[counted], labels[counted]
+        fresh = readings[len(before.labels) :]
+        bounds = novelty.bounds_of(
+            np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
+        )
+        return novelty.describe(readings, labels, bounds, nodes)
 
     def _grove(self) -> Grove:
         return Grove(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
 
-    def _rules(self, first: bool) -> Rules:
+    def _rules(self, class_weights: np.ndarray, first: bool) -> Rules:
         n, wanted = self.n_features_in_, self.max_features
         if isinstance(wanted, str):
             wanted = int(np.sqrt(n) if wanted == "sqrt" else np.log2(n))
@@ -212,7 +227,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
             majority_share=float(self.majority_share),
             entropy_threshold=float(self.entropy_threshold),
             bootstrap=bool(self.bootstrap and first),
-            tune=TUNE,
+            uneven_weights=bool(class_weights.max() >= 4 * class_weights[class_weights > 0].min()),
         )
 
     def _class_weights(self, classes: np.ndarray, seen: ReplayBuffer) -> np.ndarray:

@@ -5,8 +5,9 @@ import numpy as np
 from regrow.forests.extra_trees.drafts import append_grove
 from regrow.forests.extra_trees.increment import teach_trees
 from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter
-from regrow.forests.nodes import NODE
+from regrow.forests.nodes import NODE, Trees
 from regrow.forests.parallel import map_trees, writable
+from regrow.forests.traversal import find_leaves
 
 # Rows times trees in one kernel call. It bounds the memory reserved, and how long Ctrl-C goes unheard.
 _WORK_PER_CALL = 2**22
@@ -23,6 +24,12 @@ def seedlings(n_trees: int) -> Grove:
 def teach(grove: Grove, seeds: np.ndarray, lesson: Lesson, rules: Rules, n_jobs: int | None) -> Grove:
     """The grove after the lesson. The one given is left as it was."""
     return _join(map_trees(_teach_share, len(seeds), n_jobs, grove, seeds, lesson, rules))
+
+
+def leaf_order(grove: Grove, readings: np.ndarray) -> np.ndarray:
+    """A number for each row that sorts it by its leaves in the first three trees."""
+    leaves = find_leaves(Trees(grove.nodes, grove.tree_starts[:4]), readings) % 2**21
+    return leaves @ (2 ** np.array([42, 21, 0]))[: leaves.shape[1]]
 
 
 def _teach_share(

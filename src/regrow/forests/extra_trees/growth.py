@@ -7,12 +7,19 @@ from regrow.forests.extra_trees.drafts import NODES, add_count, add_leaf, add_sp
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
 from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
 
+# Splits of a large node are judged on this many rows of each class. More gained no accuracy.
+_SAMPLE_PER_CLASS = 32
+
 
 @subroutine
 def _is_settled(lesson: Lesson, rules: Rules, counts: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether one class holds enough of a mixed node to end the splitting."""
+    """Whether one class holds enough of a mixed node to end the splitting.
+
+    Weights cannot change a pure leaf's vote, so a class that weighs r times as much as another keeps the
+    ground around it that holds fewer than √r of the other's rows.
+    """
     total = top = top_weight = 0.0
-    start = np.int64(0)
+    start, lightest = np.int64(0), np.inf
     while start < len(rows):
         end = group_end(rows, lesson.labels, start)
         class_weight, count = lesson.class_weights[lesson.labels[rows[start]]], 0.0
@@ -21,8 +28,9 @@ def _is_settled(lesson: Lesson, rules: Rules, counts: np.ndarray, rows: np.ndarr
         if count * class_weight > top:
             top, top_weight = count * class_weight, class_weight
         total += count * class_weight
+        lightest = min(lightest, class_weight)
         start = end
-    return top >= rules.majority_share * total or total - top < rules.tune[1] * top_weight
+    return top >= rules.majority_share * total or total - top + lightest <= np.sqrt(top_weight * lightest)
 
 
 @subroutine
@@ -41,7 +49,7 @@ def _make_leaf(draft: Draft, labels: np.ndarray, node: int, rows: np.ndarray) ->
 def grow(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: Task, floor: int) -> None:
     """Replace `root` by a subtree grown on its rows. Tasks below `floor` are the caller's."""
     X, labels = lesson.readings, lesson.labels
-    may_settle = rules.majority_share < 1 or rules.tune[1] > 0
+    may_settle = rules.majority_share < 1 or rules.uneven_weights
     top = push(draft.tasks, floor, root)
     while top > floor:
         top -= 1
@@ -55,7 +63,7 @@ def grow(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: T
             and not (may_settle and _is_settled(lesson, rules, draft.counts, rows))
         ):
             feature, threshold = best_split(
-                splitter, X, rows, labels, rules.max_features, rules.min_samples_leaf, int(rules.tune[0])
+                splitter, X, rows, labels, rules.max_features, rules.min_samples_leaf, _SAMPLE_PER_CLASS
             )
         if feature == NO_SPLIT:
             _make_leaf(draft, labels, task.node, rows)

@@ -16,8 +16,14 @@ from regrow.forests.extra_trees.drafts import (
     task_at,
 )
 from regrow.forests.extra_trees.growth import grow
+from regrow.forests.extra_trees.lanes import WIDTH
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
 from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task
+
+_FEWEST_TO_GRAFT = 12  # novel rows at the node
+_LEAST_SET_ASIDE = 0.1  # of those rows, on the graft's new side
+_LEAST_NOVEL_SHARE = 0.6  # of that side's weight
+_SAMPLE_PER_SIDE = 16
 
 
 @bare_kernel
@@ -83,10 +89,16 @@ def _graft(
     """Try to put a split above the node that sets novel rows aside. Gives that side, and the old subtree's."""
     X, rows = lesson.readings, draft.order[task.start : task.end]
     novel = _count_novel(rows, lesson.novel)
-    if novel < rules.tune[2] or novel == len(rows):
+    if novel < _FEWEST_TO_GRAFT or novel == len(rows):
         return False, task, task
     feature, threshold = best_split(
-        splitter, X, rows, lesson.novel, int(rules.tune[3]), rules.min_samples_leaf, int(rules.tune[4])
+        splitter,
+        X,
+        rows,
+        lesson.novel,
+        max(rules.max_features, WIDTH),
+        rules.min_samples_leaf,
+        _SAMPLE_PER_SIDE,
     )
     if feature == NO_SPLIT:
         return False, task, task
@@ -94,9 +106,9 @@ def _graft(
     aside = _count_novel(draft.order[new.start : new.end], lesson.novel)
     if aside * len(rows) < novel * (new.end - new.start):
         new, old, aside = old, new, novel - aside
-    if aside < rules.tune[5] * novel:
+    if aside < _LEAST_SET_ASIDE * novel:
         return False, task, task
-    if _novel_share(draft.order[new.start : new.end], lesson.novel, splitter.weights) < rules.tune[6]:
+    if _novel_share(draft.order[new.start : new.end], lesson.novel, splitter.weights) < _LEAST_NOVEL_SHARE:
         return False, task, task
     moved = draft.tree.nodes[task.node]
     set_node(draft.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)
@@ -147,7 +159,7 @@ def _reopen_leaf(lesson: Lesson, rules: Rules, draft: Draft, task: Task) -> bool
         tally[lesson.labels[rows[i]]] += draft.counts[rows[i]] * (rows[i] >= lesson.first_fresh)
     if held == 0:
         return True
-    if witnessed < rules.tune[7] * held or task.depth >= rules.max_depth:
+    if witnessed < held / 2 or task.depth >= rules.max_depth:
         return False
     return rules.entropy_threshold == 0 or _entropy(tally, lesson.class_weights) > rules.entropy_threshold
 

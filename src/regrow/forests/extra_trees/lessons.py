@@ -5,7 +5,7 @@ import numpy as np
 from regrow.forests.extra_trees.replay import ReplayBuffer
 from regrow.forests.extra_trees.state import Lesson
 
-TUNE = np.array([32, 0, 4, 8, 16, 0.1, 0.5, 0.5, 0.5, 32, 0, 0, 0, 0, 0, 0])
+_ROWS_NEVER_THINNED = 32
 
 
 def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.ndarray) -> Lesson:
@@ -37,4 +37,4 @@ def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.nda
 def _chances(before: ReplayBuffer, fresh_rows: np.ndarray) -> np.ndarray:
     """Fresh rows lie closer together than replayed ones and would take too much ground, so thin them out."""
     kept_share = len(before.labels) / before.class_rows.sum() if len(before.labels) else 1
-    return np.clip(TUNE[9] / np.maximum(fresh_rows, 1), kept_share ** TUNE[8], 1).astype(np.float32)
+    return np.clip(_ROWS_NEVER_THINNED / np.maximum(fresh_rows, 1), np.sqrt(kept_share), 1).astype(np.float32)

@@ -1,5 +1,6 @@
 """The rows that a forest keeps, to remind it of old classes when it learns new ones."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,10 @@ class Quota(NamedTuple):
 class ReplayBuffer(NamedTuple):
     """A random sample of each class, from every row seen so far.
 
-    >>> readings, labels = np.zeros((110, 2), np.float32), np.repeat([0, 1], [100, 10])
-    >>> everything = ReplayBuffer.empty(n_features=2, n_classes=2).extended(readings, labels, np.ones(110))
-    >>> np.bincount(everything.sampled(Quota(0.3, 20, 1000), seed=0).labels).tolist()
+    >>> from regrow import IncrementalExtraTreesClassifier
+    >>> forest = IncrementalExtraTreesClassifier(replay_ratio=0.3, replay_min_per_class=20)
+    >>> buffer = forest.fit(np.arange(110).reshape(-1, 1), [0] * 100 + [1] * 10).replay_
+    >>> np.bincount(buffer.labels).tolist()
     [30, 10]
     """
 
@@ -58,31 +60,41 @@ class ReplayBuffer(NamedTuple):
             class_totals=self.class_totals + np.bincount(labels, weights, n_classes),
         )
 
-    def sampled(self, quota: Quota, seed: int) -> "ReplayBuffer":
-        """Cut down to the quota. A row draws one lasting lot, so early and late rows are kept alike."""
-        keep = self.sample_weights > 0
-        allowed = quota.of(self.class_rows)
+    def sampled(
+        self,
+        quota: Quota,
+        before: "ReplayBuffer",
+        place: Callable[[np.ndarray], np.ndarray],
+        random: np.random.Generator,
+    ) -> "ReplayBuffer":
+        """This buffer, which extends `before`, cut down to the quota.
+
+        Early and late rows are kept alike. `place` gives readings that are alike numbers that are close;
+        taking rows at even steps along those covers a class better than chance would.
+        """
+        keep, allowed = self.sample_weights > 0, quota.of(self.class_rows)
         for label in np.flatnonzero(np.bincount(self.labels[keep], minlength=len(allowed)) > allowed):
             rows = np.flatnonzero(keep & (self.labels == label))
-            lots = _lots(self.positions[rows], seed)
-            keep[rows[np.argpartition(lots, allowed[label])[allowed[label] :]]] = False
-        kept = np.flatnonzero(keep)
-        return self._replace(
-            readings=self.readings.take(kept, axis=0),
-            labels=self.labels[kept],
-            sample_weights=self.sample_weights[kept],
-            positions=self.positions[kept],
-        )
+            early, late = np.split(rows, [rows.searchsorted(len(before.labels))])
+            due = int(allowed[label] * before.class_rows[label] / self.class_rows[label] + random.random())
+            from_early = np.clip(due, allowed[label] - len(late), len(early))
+            for some, wanted in ((early, from_early), (late, allowed[label] - from_early)):
+                if wanted < len(some):
+                    in_order = some[place(self.readings.take(some, axis=0)).argsort(kind="stable")]
+                    keep[some] = False
+                    steps = (np.arange(wanted) * len(some) + random.integers(len(some))) // max(wanted, 1)
+                    keep[in_order[steps]] = True
+        return self._only(np.flatnonzero(keep))
 
     def rows_stood_for(self) -> np.ndarray:
         """Each row's sample weight, scaled so that a class adds up to all that was seen of it."""
         kept = np.bincount(self.labels, self.sample_weights, len(self.class_totals))
         return self.sample_weights * (self.class_totals[self.labels] / kept[self.labels])
 
-
-def _lots(positions: np.ndarray, seed: int) -> np.ndarray:
-    """A hash of each position."""
-    bits = positions.astype(np.uint64) + np.uint64(seed)
-    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(multiplier)
-    return bits
+    def _only(self, rows: np.ndarray) -> "ReplayBuffer":
+        return self._replace(
+            readings=self.readings.take(rows, axis=0),
+            labels=self.labels[rows],
+            sample_weights=self.sample_weights[rows],
+            positions=self.positions[rows],
+        )

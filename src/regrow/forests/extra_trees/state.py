@@ -17,7 +17,7 @@ class Rules(NamedTuple):
     majority_share: float
     entropy_threshold: float
     bootstrap: bool
-    tune: np.ndarray
+    uneven_weights: bool  # some class weighs four times as much as another
 
 
 class Lesson(NamedTuple):
