@@ -66,7 +66,13 @@ def test_a_grown_forest(run, profile):
 
 @pytest.mark.parametrize(
     "labels",
-    [np.array([7, -2], np.int8), np.array([True, False]), np.array([2.0, 5.0]), np.array(["b", "a"], object)],
+    [
+        np.array([0, 1]),
+        np.array([7, -2], np.int8),
+        np.array([True, False]),
+        np.array([2.0, 5.0]),
+        np.array(["b", "a"], object),
+    ],
     ids=lambda labels: str(labels.dtype),
 )
 def test_labels_come_back_as_given(run, labels):

@@ -60,6 +60,16 @@ def test_trees_beyond_narrow_integers(run, encoding, size, chain):
     assert_same(run(model_of(encoding, trees, votes, 3), X=X), trees, votes, 3, X)
 
 
+def test_a_forest_spread_over_several_operators(run, monkeypatch):
+    monkeypatch.setattr(fast, "_NODES_AN_OPERATOR", 100)
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [0, 30, 90, 0, 7, 12, 40])
+    votes, X = random_votes(random, trees, 3), rows_at_thresholds(random, trees, 300)
+    model = model_of(fast, trees, votes, 3)
+    assert "Sum" in {node.op_type for node in model.graph.node}
+    assert_same(run(model, X=X), trees, votes, 3, X)
+
+
 @encodings
 def test_infinite_readings_follow_the_outer_branches(run, encoding):
     random = np.random.default_rng(0)

@@ -10,8 +10,10 @@ import numpy as np
 
 from regrow.export import fast
 from regrow.export.graph import Graph
-from regrow.export.layout import list_levels, subtree_sizes
+from regrow.export.layout import list_levels, some_trees, subtree_sizes
 from regrow.forests.nodes import Trees, Votes
+
+_SORTING_TREES = 3
 
 
 def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
@@ -25,20 +27,23 @@ def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
 
 
 def _sorted(graph: Graph, trees: Trees, readings: str, compute: Callable[[str], str]) -> str:
-    """`compute(readings)`, worked out in the order of the first tree's leaves."""
-    keys = fast.find_leaves(graph, _first_tree(trees), readings)
+    """`compute(readings)`, worked out in the order of the first few trees' leaves."""
+    n_sorting = min(_SORTING_TREES, len(trees.starts) - 1)
+    sorting = _ranked(some_trees(trees, 0, n_sorting))
+    places = (int(sorting.nodes["leaf"].max()) + 1) ** np.arange(n_sorting)[::-1, None]
+    keys = graph.op("MatMul", fast.find_leaves(graph, sorting, readings), places)
     count = graph.op("Gather", graph.op("Shape", keys), np.array([0]))
     _, order = graph.op_with_outputs(2, "TopK", keys, count, axis=0)
     result = compute(graph.op("GatherND", readings, order))
     return graph.op("ScatterND", result, order, result)
 
 
-def _first_tree(trees: Trees) -> Trees:
-    """With its leaves numbered from left to right, so that near numbers mean like rows."""
-    tree = Trees(trees.nodes[: trees.starts[1]].copy(), trees.starts[:2])
-    sizes = subtree_sizes(tree)
+def _ranked(trees: Trees) -> Trees:
+    """Each tree with its leaves numbered from left to right, so that near numbers mean like rows."""
+    sizes = subtree_sizes(trees)
     ranks = np.zeros_like(sizes)
-    for parents, left in list_levels(tree):
+    for parents, left in list_levels(trees):
         ranks[left], ranks[left + 1] = ranks[parents], ranks[parents] + sizes[left]
-    tree.nodes["leaf"] = np.where(tree.nodes["leaf"] < 0, -1, ranks)
-    return tree
+    nodes = trees.nodes.copy()
+    nodes["leaf"] = np.where(nodes["leaf"] < 0, -1, ranks)
+    return Trees(nodes, trees.starts)

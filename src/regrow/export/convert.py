@@ -77,7 +77,10 @@ def _add_classifier(
     names = label_array(estimator.classes_ if labels is None else labels)
     shape = width, len(estimator.classes_)
     shares = _encoding(profile).vote_shares(graph, estimator.trees_, estimator.votes_, readings, shape)
-    label = graph.op("Gather", names, graph.op("ArgMax", shares, axis=1, keepdims=0))
+    shares = graph.rename_last(shares, "probabilities")
+    label = graph.op("ArgMax", shares, axis=1, keepdims=0)
+    if names.dtype != np.int64 or (names != np.arange(len(names))).any():
+        label = graph.op("Gather", names, label)
     graph.output("label", label, names.dtype, ["rows"])
     graph.output("probabilities", shares, np.float32, ["rows", len(names)])
     graph.output("novelty", add_novelty(graph, estimator, readings, shares), np.float32, ["rows"])

@@ -1,5 +1,7 @@
 """The fast profile: onnxruntime's own tree operator, given as little to load and to read as it accepts."""
 
+from itertools import pairwise
+
 import numpy as np
 from onnx import numpy_helper
 
@@ -9,10 +11,14 @@ from regrow.export.layout import (
     leaf_numbers,
     list_splits,
     share_votes,
+    some_trees,
     subtree_sizes,
     tree_of_nodes,
 )
 from regrow.forests.nodes import Trees, Votes
+
+# The operator runs every tree on a few rows at a time, so a larger forest would keep leaving the cache.
+_NODES_AN_OPERATOR = 250_000
 
 
 def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
@@ -20,7 +26,17 @@ def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: 
     n_features, n_classes = shape
     trees = _larger_side_second(trees, n_features)
     mirrored = graph.op("Concat", readings, graph.op("Neg", readings), axis=1)
-    return ensemble(graph, trees, *share_votes(trees, votes), mirrored, n_classes, "AVERAGE")
+
+    def count(group: Trees, aggregate: str) -> str:
+        return _ensemble(graph, group, *share_votes(group, votes), mirrored, n_classes, aggregate)
+
+    n_trees = len(trees.starts) - 1
+    n_groups = min(len(trees.nodes) // _NODES_AN_OPERATOR + 1, n_trees)
+    if n_groups == 1:
+        return count(trees, "AVERAGE")
+    bounds = np.linspace(0, n_trees, n_groups + 1).astype(int)
+    totals = [count(some_trees(trees, first, end), "SUM") for first, end in pairwise(bounds)]
+    return graph.op("Div", graph.op("Sum", *totals), np.float32(n_trees))
 
 
 def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
@@ -32,11 +48,11 @@ def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
     weights = leaves[is_leaf].astype(np.float32)
     votes = Votes(np.arange(len(weights) + 1), tree_of_nodes(trees)[is_leaf], weights)
     return graph.cast(
-        ensemble(graph, trees, ballots, votes, readings, len(trees.starts) - 1, "SUM"), np.int64
+        _ensemble(graph, trees, ballots, votes, readings, len(trees.starts) - 1, "SUM"), np.int64
     )
 
 
-def ensemble(
+def _ensemble(
     graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int, aggregate: str
 ) -> str:
     """The tree operator: the regressor even for classes, as the classifier mishandles one or two of them."""

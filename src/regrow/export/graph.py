@@ -57,8 +57,15 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
-        self.proto.node.append(helper.make_node("Identity", [value], [name]))
+        if value != name:
+            self.proto.node.append(helper.make_node("Identity", [value], [name]))
         self.proto.output.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+
+    def rename_last(self, value: str, name: str) -> str:
+        """Give the newest value its output's name, to spare a copy that onnxruntime would not drop."""
+        results = self.proto.node[-1].output
+        results[list(results).index(value)] = name
+        return name
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
         name = self.name()

@@ -25,6 +25,11 @@ def tree_of_nodes(trees: Trees) -> np.ndarray:
     return np.repeat(np.arange(len(trees.starts) - 1), np.diff(trees.starts))
 
 
+def some_trees(trees: Trees, first: int, end: int) -> Trees:
+    starts = trees.starts[first : end + 1]
+    return Trees(trees.nodes[starts[0] : starts[-1]], starts - starts[0])
+
+
 def list_splits(trees: Trees) -> Splits:
     node = np.flatnonzero(trees.nodes["leaf"] < 0)
     splits = trees.nodes[node]

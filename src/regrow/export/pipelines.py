@@ -140,7 +140,8 @@ def _hand_over(graph: Graph, outputs: list[str], container: Any) -> None:
     container.node_domain_version_pair_sets |= {("", opset), (ML, graph.opsets[ML])}
     for node in _with_loops_in_order(graph, proto):
         node.name = graph.name()
-        node.output[:] = [names.get(name, name) for name in node.output]
+        for values in (node.input, node.output):
+            values[:] = [names.get(name, name) for name in values]
         container.nodes.append(node)
 
 
