@@ -29,6 +29,7 @@ SAME = {
     "thousands points": EUROPEAN.replace("1200", "1.200").replace("15000", "15.000"),
     "thousands spaces": EUROPEAN.replace("1200", "1\xa0200").replace("15000", "15 000"),
     "thousands commas": CLEAN.replace("1200", '"1,200"'),
+    "thousands apostrophes": CLEAN.replace("1200", "1'200"),
     "typographic digits": CLEAN.replace("-", "\u2212").replace("35", "\uff13\uff15"),
     "exponents": CLEAN.replace("1200", "1.2E+03"),
     "title": "Rig 2\n\n" + CLEAN,

@@ -1,5 +1,6 @@
 """Taking a column, numeric or text, as the kind of value that a step needs."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from regrow.errors import InputError
 from regrow.tables.arrays import NUMBER, all_numbers, as_text, matching, strip, stripped
 
+_JOINING_UNDERSCORE = re.compile(r"(?<=[^\W_])_(?=[^\W_])")
 _YEAR_FIRST = r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)$"
 _CLOCK = r"^(\d\d?:\d\d)"
@@ -22,10 +24,11 @@ _WORDED = rf"(?:\w+,? )?(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d|{_ISO_DAT
 def name_key(text: str) -> str:
     """The form in which names that differ only in case, spacing or Unicode form are equal.
 
-    >>> name_key(" Outer  Race") == name_key("outer race")
+    >>> name_key(" Outer  Race") == name_key("outer_race")
     True
     """
-    return " ".join(unicodedata.normalize("NFKC", strip(text)).casefold().split())
+    words = _JOINING_UNDERSCORE.sub(" ", unicodedata.normalize("NFKC", strip(text)))
+    return " ".join(words.casefold().split())
 
 
 def to_arrow(column: pd.Series) -> pa.ChunkedArray:
