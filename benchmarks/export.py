@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 import pandas as pd
 import skl2onnx
-from onnx.utils import Extractor
 from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks.datasets import MULTI_CLASS, Split, multi_class
@@ -57,10 +56,8 @@ def peer_file(name: str, split: Split, cache: Path | None) -> tuple[bytes, float
 
 def own_files(forest: regrow.IncrementalExtraTreesClassifier) -> dict[str, tuple[bytes, float]]:
     files = {profile: exported(partial(regrow.to_onnx, forest, profile)) for profile in PROFILES}
-    for profile in ("fast", "batch"):  # skl2onnx's file has no novelty score, so show what it costs
-        whole = Extractor(onnx.load_from_string(files[profile][0]))
-        bare = whole.extract_model(["X"], ["label", "probabilities"])
-        files[f"{profile}, no novelty"] = bare.SerializeToString(), files[profile][1]
+    for profile in PROFILES:  # skl2onnx's file has no novelty score, so show what that costs
+        files[f"{profile}, no novelty"] = exported(partial(regrow.to_onnx, forest, profile, novelty=False))
     return files
 
 

@@ -118,6 +118,15 @@ def test_the_same_data_and_seed_give_the_same_bytes(kind, profile):
     assert all(array.tobytes() == state[name].tobytes() for name, array in first.to_arrays().items())
 
 
+@classifiers
+def test_novelty_can_be_left_out(run, kind):
+    X, y = readings()
+    forest = fitted(kind, X, y)
+    outputs = run(to_onnx(forest, novelty=False), X=X)
+    assert list(outputs) == ["label", "probabilities"]
+    assert_array_equal(outputs["label"], forest.predict(X))
+
+
 def test_mistakes_are_explained():
     forest = IncrementalExtraTreesClassifier(n_estimators=2)
     with pytest.raises(NotFittedError):

@@ -30,12 +30,12 @@ def assert_same(outputs, trees, votes, n_classes, X):
 
 
 @encodings
-@pytest.mark.parametrize("n_classes", [1, 2, 3, 11])
+@pytest.mark.parametrize(("n_classes", "mixed_share"), [(1, 0), (2, 0), (2, 0.3), (3, 0.3), (11, 0.3)])
 @pytest.mark.parametrize("sizes", [[0], [0, 0, 0], [1], [0, 40, 3, 300, 0], [20] * 101], ids=len)
-def test_rows_at_and_beside_thresholds_reach_the_same_leaves(run, encoding, sizes, n_classes):
+def test_rows_at_and_beside_thresholds_reach_the_same_leaves(run, encoding, sizes, n_classes, mixed_share):
     random = np.random.default_rng(n_classes)
     trees = random_trees(random, sizes)
-    votes, X = random_votes(random, trees, n_classes), rows_at_thresholds(random, trees, 300)
+    votes, X = random_votes(random, trees, n_classes, mixed_share), rows_at_thresholds(random, trees, 300)
     outputs = run(model_of(encoding, trees, votes, n_classes), X=X)
     assert_same(outputs, trees, votes, n_classes, X)
     np.testing.assert_allclose(outputs["shares"].sum(axis=1), 1, rtol=1e-6)
@@ -95,18 +95,18 @@ def test_dividing_by_the_tree_count_never_turns_a_lead_into_a_tie(n_trees):
 
 
 @encodings
-@pytest.mark.parametrize("n_classes", [1, 2, 5])
-def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes):
+@pytest.mark.parametrize(("n_classes", "mixed_share"), [(1, 0), (2, 0.3), (5, 0), (300, 0.3)])
+def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes, mixed_share):
     random = np.random.default_rng(1)
     trees = random_trees(random, [200, 0, 1, *[30] * 90])
-    votes = random_votes(random, trees, n_classes)
+    votes = random_votes(random, trees, n_classes, mixed_share)
     batches = [rows_at_thresholds(random, trees, rows) for rows in (0, 1, 300)]
     outputs = run_elsewhere(model_of(encoding, trees, votes, n_classes), [{"X": X} for X in batches])
     for X, found in zip(batches, outputs, strict=True):
         assert_same(found, trees, votes, n_classes, X)
 
 
-@pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 46), (compact, 10)])
+@pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 43), (compact, 9.5)])
 def test_pure_leaves_take_little_room(encoding, most_bytes):
     random = np.random.default_rng(0)
     trees = random_trees(random, [1000] * 5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -20,8 +20,17 @@ _ENCODINGS = {"fast": fast, "compact": compact, "batch": batch}
 _LABEL_TYPES = {"U": object, "i": np.int64, "u": np.int64}
 
 
-def to_onnx(estimator: Forest, profile: str = DEFAULT) -> onnx.ModelProto:
+class _Readings(NamedTuple):
+    """The float32 matrix that the trees split on."""
+
+    name: str
+    width: int
+
+
+def to_onnx(estimator: Forest, profile: str = DEFAULT, *, novelty: bool = True) -> onnx.ModelProto:
     """The fitted forest as an ONNX model. `profile` is "fast", "compact" or "batch".
+
+    With `novelty=False` a classifier has no novelty output, which makes it quicker.
 
     >>> from regrow import IncrementalExtraTreesClassifier
     >>> forest = IncrementalExtraTreesClassifier(n_estimators=5).fit([[0.0], [1.0]], ["ok", "leak"])
@@ -35,17 +44,20 @@ def to_onnx(estimator: Forest, profile: str = DEFAULT) -> onnx.ModelProto:
         )
     check_is_fitted(estimator)
     graph = Graph()
+    if not is_classifier(estimator):
+        add_estimator(graph, estimator, graph.cast(_add_input(graph, estimator), np.float64), profile)
+        return graph.model()
     if is_id3(estimator):
         from regrow.export.id3 import add_id3_inputs
 
-        add_estimator(graph, estimator, add_id3_inputs(graph, estimator), profile)
-        return graph.model()
-    wide = estimator.offsets_.any()
-    X = graph.input("X", np.float64 if wide else np.float32, ["rows", estimator.n_features_in_])
-    if is_classifier(estimator) and not wide:
-        _add_classifier(graph, estimator, X, estimator.n_features_in_, profile, None)
+        readings = _add_readings(graph, estimator, add_id3_inputs(graph, estimator))
+    elif estimator.offsets_.any():
+        readings = _add_readings(graph, estimator, _add_input(graph, estimator))
     else:
-        add_estimator(graph, estimator, graph.cast(X, np.float64), profile)
+        readings = _Readings(_add_input(graph, estimator), estimator.n_features_in_)
+    shares = _add_vote(graph, estimator, readings, profile, None)
+    if novelty:
+        _add_novelty(graph, estimator, readings, shares)
     return graph.model()
 
 
@@ -54,7 +66,8 @@ def add_estimator(
 ) -> None:
     """Add the forest and its outputs. `features` is float64 [rows, features]; `labels` replace `classes_`."""
     if is_classifier(estimator):
-        _add_classifier(graph, estimator, *_add_readings(graph, estimator, features), profile, labels)
+        readings = _add_readings(graph, estimator, features)
+        _add_novelty(graph, estimator, readings, _add_vote(graph, estimator, readings, profile, labels))
     else:
         from regrow.export.regression import add_regressor
 
@@ -71,31 +84,42 @@ def label_array(labels: Sequence[Any]) -> np.ndarray:
     return names.astype(_LABEL_TYPES.get(names.dtype.kind, names.dtype))
 
 
-def _add_classifier(
-    graph: Graph, estimator: Any, readings: str, width: int, profile: str, labels: Sequence[str] | None
-) -> None:
+def _add_input(graph: Graph, estimator: Forest) -> str:
+    dtype = np.float64 if estimator.offsets_.any() else np.float32
+    return graph.input("X", dtype, ["rows", estimator.n_features_in_])
+
+
+def _add_readings(graph: Graph, estimator: Any, features: str) -> _Readings:
+    if is_id3(estimator):
+        from regrow.export.id3 import add_id3_readings
+
+        indicated, _ = estimator.categories_.indicators()
+        return _Readings(
+            add_id3_readings(graph, estimator, features), estimator.n_features_in_ + len(indicated)
+        )
+    if estimator.offsets_.any():
+        features = graph.op("Sub", features, estimator.offsets_)
+    return _Readings(graph.cast(features, np.float32), estimator.n_features_in_)
+
+
+def _add_vote(
+    graph: Graph, estimator: Any, readings: _Readings, profile: str, labels: Sequence[str] | None
+) -> str:
+    """Add the outputs `label` and `probabilities`, and give the latter."""
     names = label_array(estimator.classes_ if labels is None else labels)
-    shape = width, len(estimator.classes_)
-    shares = _encoding(profile).vote_shares(graph, estimator.trees_, estimator.votes_, readings, shape)
+    shape = readings.width, len(estimator.classes_)
+    shares = _encoding(profile).vote_shares(graph, estimator.trees_, estimator.votes_, readings.name, shape)
     shares = graph.rename_last(shares, "probabilities")
     label = graph.op("ArgMax", shares, axis=1, keepdims=0)
     if names.dtype != np.int64 or (names != np.arange(len(names))).any():
         label = graph.op("Gather", names, label)
     graph.output("label", label, names.dtype, ["rows"])
     graph.output("probabilities", shares, np.float32, ["rows", len(names)])
-    graph.output("novelty", add_novelty(graph, estimator, readings, shares), np.float32, ["rows"])
+    return shares
 
 
-def _add_readings(graph: Graph, estimator: Any, features: str) -> tuple[str, int]:
-    """The float32 matrix that the trees split on, and its width."""
-    if is_id3(estimator):
-        from regrow.export.id3 import add_id3_readings
-
-        indicated, _ = estimator.categories_.indicators()
-        return add_id3_readings(graph, estimator, features), estimator.n_features_in_ + len(indicated)
-    if estimator.offsets_.any():
-        features = graph.op("Sub", features, estimator.offsets_)
-    return graph.cast(features, np.float32), estimator.n_features_in_
+def _add_novelty(graph: Graph, estimator: Any, readings: _Readings, shares: str) -> None:
+    graph.output("novelty", add_novelty(graph, estimator, readings.name, shares), np.float32, ["rows"])
 
 
 def _encoding(profile: str) -> ModuleType:

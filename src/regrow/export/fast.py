@@ -7,7 +7,6 @@ from onnx import numpy_helper
 
 from regrow.export.graph import ML, Graph
 from regrow.export.layout import (
-    first_alike,
     leaf_numbers,
     list_splits,
     share_votes,
@@ -60,7 +59,7 @@ def _ensemble(
     # onnxruntime lets true branches share a leaf, but wants a node of its own behind every false branch.
     true = splits.left.copy()
     ends = ballots[true] >= 0
-    true[ends] = first_alike(trees, ballots, true[ends])
+    true[ends] = _first_alike(trees, ballots, true[ends])
     tree = tree_of_nodes(trees)
     listed, ids = _number_nodes(trees, np.r_[true, splits.right])
     voter, vote = _list_votes(listed[ballots[listed] >= 0], ballots, votes)
@@ -88,6 +87,13 @@ def _ensemble(
         target_ids=votes.classes[vote],
         target_weights_as_tensor=numpy_helper.from_array(votes.weights[vote]),
     )
+
+
+def _first_alike(trees: Trees, ballots: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each leaf node in `among`, the first there of the same tree and ballot, to stand for it."""
+    kinds = tree_of_nodes(trees)[among] * (int(ballots.max()) + 1) + ballots[among]
+    _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+    return among[first][kind]
 
 
 def _number_nodes(trees: Trees, children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

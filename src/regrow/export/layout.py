@@ -79,10 +79,3 @@ def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
         np.r_[np.ones(n_classes, np.float32), votes.weights[in_mixed]],
     )
     return np.where(leaves < 0, -1, ballots[leaves]), shared
-
-
-def first_alike(trees: Trees, ballots: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """For each leaf node in `among`, the first there of the same tree and ballot, to stand for it."""
-    kinds = tree_of_nodes(trees)[among] * (int(ballots.max()) + 1) + ballots[among]
-    _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
-    return among[first][kind]
