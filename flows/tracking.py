@@ -10,7 +10,7 @@ from typing import Any
 from prefect import Flow, flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.events import emit_event
-from prefect.runtime import deployment
+from prefect.runtime import deployment, flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Completed, Failed, State
 
@@ -47,8 +47,8 @@ def pipeline(function: Callable[..., Outcome]) -> Flow:
         announce(outcome)
         return final_state(outcome)
 
-    def run_name(parameters: dict[str, Any]) -> str:
-        return f"{function.__name__} {Path(parameters['model']).name}"
+    def run_name() -> str:
+        return f"{function.__name__} {Path(flow_run.parameters['model']).name}"
 
     tracked.__annotations__ = {
         name: kind for name, kind in function.__annotations__.items() if name != "return"

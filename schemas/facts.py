@@ -52,6 +52,7 @@ class NumberInput(BaseModel):
     high: float
     fill: float
     precision: int | None  # the decimal places that training rows had
+    digits: int  # and the significant digits
     decimals: int | None  # the decimal places that readings are rounded to
     values: list[float] | None  # all those known, for a discrete column
     steps: Steps | None

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.preprocessing.cells import thinned
-from regrow.preprocessing.fitting import precision_of
+from regrow.preprocessing.fitting import digits_of, precision_of
 from regrow.preprocessing.repairs import departures
 from regrow.preprocessing.windows import input_name
 from regrow.rules.screening import drift
@@ -79,6 +79,8 @@ def _precision_notices(table: pd.DataFrame, encoding: Encoding) -> list[str]:
     for number in encoding.numeric_inputs:
         values = table[number.name].dropna().to_numpy()[:_REFERENCE_ROWS]
         precision = precision_of(values)
+        if digits_of(values) == number.digits:
+            continue
         finer = number.precision is not None and (precision is None or precision > number.precision)
         if precision != number.precision and (
             finer or len(np.unique(values)) >= _FEWEST_ROWS_TO_SHOW_PRECISION

@@ -9,7 +9,7 @@ import pandas as pd
 from regrow.errors import InputError
 from regrow.preprocessing.cells import require_columns, thinned, typed
 from regrow.preprocessing.labels import renamed, respelt
-from regrow.preprocessing.survey import survey_table
+from regrow.preprocessing.survey import quantity_with_unit, survey_table
 from regrow.rules import identity
 from regrow.rules.targets import check_classes, check_quantity
 from regrow.schemas.facts import Columns
@@ -34,6 +34,7 @@ def read_first(draft: Draft, paths: Sequence[Path]) -> list[np.ndarray]:
         _read(draft, path, settings.files, list(tables[0]), needed, settings.text) for path in paths[1:]
     ]
     draft.catalog.survey = survey_table(_stacked(tables), settings)
+    _refuse_numbers_with_units(draft, paths[0], tables[0])
     return [_take_in(draft, path, table, settings.files) for path, table in zip(paths, tables, strict=True)]
 
 
@@ -56,6 +57,17 @@ def _read(
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add rows, or check that it was saved whole.")
     return table
+
+
+def _refuse_numbers_with_units(draft: Draft, path: Path, table: pd.DataFrame) -> None:
+    """Read as categories, "3.2 bar" and "3.3 bar" would have nothing to do with each other."""
+    settled = [*draft.settings.ignore, *draft.settings.text]
+    for name, kind in draft.survey.types.items():
+        if kind == "text" and name not in settled and (example := quantity_with_unit(to_text(table[name]))):
+            raise InputError(
+                f"The column {name!r} in {path} holds numbers with a unit, such as {example!r}. Remove the "
+                "unit, leave the column out with --ignore, or use --set text=COLUMN if these are categories."
+            )
 
 
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:

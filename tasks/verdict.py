@@ -24,7 +24,11 @@ def acceptance(trial: Trial, version: int, overruled: str | None) -> tuple[str, 
     """The verdict and the advice for a candidate that is published."""
     candidate, answers, score = trial.candidate, trial.answers, trial.score
     weak = not_learned(trial)
-    new = [label for each in answers.new if (label := answers.labels[each]) not in weak] if answers else []
+    new = (
+        [label for each in answers.new if (label := answers.labels[each]) not in weak]
+        if answers and answers.old
+        else []
+    )
     how = "an increment" if candidate.method == "increment" else "a full training"
     verdict = f"Published version {version} by {how}" + (f", which learned {listed(new)}" if new else "")
     if score:

@@ -25,10 +25,14 @@ _CENTRES = {"normal": None, "bearing": 0, "gear": 1, "cavitation": 2, "imbalance
 
 def rows(condition, count=150, seed=0, label=None):
     """Readings of one condition. Each fault moves one sensor far from normal."""
-    readings = np.random.default_rng([seed, list(_CENTRES).index(condition)]).normal(size=(count, len(SENSORS)))
+    readings = np.random.default_rng([seed, list(_CENTRES).index(condition)]).normal(
+        size=(count, len(SENSORS))
+    )
     if _CENTRES[condition] is not None:
         readings[:, _CENTRES[condition]] += 9
-    return pd.DataFrame(readings.round(5), columns=SENSORS).assign(fault=condition if label is None else label)
+    return pd.DataFrame(readings.round(5), columns=SENSORS).assign(
+        fault=condition if label is None else label
+    )
 
 
 def first_rows(count=150, seed=0):
@@ -43,7 +47,9 @@ def curve(count=600, seed=0):
     """A smooth quantity, with a little noise."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.uniform(-2, 2, (count, 4)).round(5), columns=SENSORS[:4])
-    return table.assign(fault=(3 * np.sin(table.s0) + table.s1 * table.s2 + random.normal(0, 0.1, count)).round(5))
+    return table.assign(
+        fault=(3 * np.sin(table.s0) + table.s1 * table.s2 + random.normal(0, 0.1, count)).round(5)
+    )
 
 
 def coded(count=600, seed=0):
@@ -57,7 +63,9 @@ def coded(count=600, seed=0):
             "region": random.choice(list("NESW"), count),
         }
     )
-    points = table.income.map({"low": 0, "middle": 1, "high": 2}) + (table.house == "own") + (table.rating > 3)
+    points = (
+        table.income.map({"low": 0, "middle": 1, "high": 2}) + (table.house == "own") + (table.rating > 3)
+    )
     return table.assign(fault=np.select([points >= 3, points == 2], ["approve", "review"], "refuse"))
 
 
@@ -103,7 +111,7 @@ class Plant:
 
     def drop(self, table, name):
         """Put a file in the inbox."""
-        return self.save(table, f"model/inbox/{name}")
+        return self.save(table, self.model / "inbox" / name)
 
     def run(self, command, *arguments, status=0):
         """Tables among the arguments are saved as files first."""

@@ -36,8 +36,9 @@ def show_table(titles: Sequence[str], rows: Iterable[Sequence[object]], numeric:
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 240)
-    console.print()
-    console.print(table)
+    with console.capture() as drawn:
+        console.print(table)
+    print("", *(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
 
 
 def show_outcome(outcome: Outcome) -> None:

@@ -64,8 +64,12 @@ def status(
     from regrow.store.status import status
 
     folder = ModelFolder(model)
-    if verify and (problems := folder.verify()):
-        raise InputError(" ".join(problems))
+    if verify:
+        from regrow.store.ledger import read_ledger
+
+        read_ledger(folder.ledger_path, folder.catalog)
+        if problems := folder.verify():
+            raise InputError(" ".join(problems))
     (show_json if json else show_status)(status(folder))
 
 

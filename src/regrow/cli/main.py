@@ -42,6 +42,9 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")  # each step already says that it has begun
+    os.environ.setdefault(
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180"
+    )  # 20 s fails a busy machine
     try:
         app()
     except InputError as error:

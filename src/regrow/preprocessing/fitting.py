@@ -54,6 +54,16 @@ def precision_of(values: np.ndarray) -> int | None:
     return None
 
 
+def digits_of(values: np.ndarray) -> int:
+    """The significant digits that the values are written to, which is how some instruments round.
+
+    >>> digits_of(np.array([120.5, 0.003, 0.0]))
+    4
+    """
+    mantissas = (f"{value:.14e}".partition("e")[0] for value in np.abs(values[thinned(len(values), 100)]))
+    return max((len(each.rstrip("0")) - 1 for each in mantissas), default=0)
+
+
 def _fit_number(name: str, values: np.ndarray, sample: np.ndarray, recipe: Recipe) -> NumberInput:
     column = column_behind(name) if recipe.lags else name
     if not np.isfinite(values[sample]).all():
@@ -66,7 +76,9 @@ def _fit_number(name: str, values: np.ndarray, sample: np.ndarray, recipe: Recip
     known = np.unique(some)
     if len(known) <= MOST_DISCRETE_VALUES:
         known = np.unique(values)
-    discrete = len(known) <= min(MOST_DISCRETE_VALUES, max(len(values) // 3, 1))
+    # A steady sensor that reads to two places also has few values, so fractions get less room.
+    most = MOST_DISCRETE_VALUES if precision == 0 else MOST_DISCRETE_VALUES // 2
+    discrete = len(known) <= min(most, max(len(values) // 3, 1))
     # Rounding a whole-number or barely moving column could erase the very change that shows a new fault.
     if decimals is None and precision and len(known) > MOST_DISCRETE_VALUES:
         decimals = precision
@@ -77,6 +89,7 @@ def _fit_number(name: str, values: np.ndarray, sample: np.ndarray, recipe: Recip
         high=high,
         fill=some[len(some) // 2],
         precision=precision,
+        digits=digits_of(values[sample]),
         decimals=decimals,
         values=known.tolist() if discrete else None,
         steps=_steps(column, some, known if discrete else None, recipe),

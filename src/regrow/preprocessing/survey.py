@@ -45,6 +45,14 @@ def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
     )
 
 
+def quantity_with_unit(cells: pd.Series) -> str | None:
+    """An example, if a text column holds many different numbers that all carry the same unit."""
+    values = cells.iloc[thinned(len(cells), 1000)].drop_duplicates()
+    units = values.str.extract(r"^([$€£¥]?) ?[-+]?\d[\d.,]* ?(\D{0,8})$").dropna().sum(axis=1)
+    alike = units[units == units[units != ""].mode().get(0)]
+    return values[alike.index[0]] if len(alike) > max(MOST_DISCRETE_VALUES, 0.9 * len(values)) else None
+
+
 def _type_of(cells: pd.Series) -> Literal["number", "text"]:
     """A few typos leave a column numeric. Codes such as 0, 1, 2, 3+ make it text."""
     values, words = to_numbers(cells), mistyped(cells)

@@ -46,7 +46,7 @@ def read_ledger(path: Path, catalog: Catalog) -> pd.DataFrame:
     entries = pa.concat_tables(commits)
     latest = np.zeros(sum(catalog.rows.values()), np.int64)
     np.maximum.at(latest, entries["row"].to_numpy(), np.arange(len(entries)))
-    return entries.drop_columns("row").take(latest).to_pandas().astype(DTYPES)
+    return entries.drop_columns("row").take(latest).to_pandas().astype(DTYPES).copy()  # Arrow's is read-only
 
 
 def append_changes(path: Path, catalog: Catalog, before: pd.DataFrame, after: pd.DataFrame) -> None:

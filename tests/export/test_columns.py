@@ -1,0 +1,84 @@
+"""The preprocessing in the graph equals the preprocessing in numpy, bit for bit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from regrow.export.columns import add_encoding
+from regrow.export.graph import Graph
+from regrow.prediction import run_onnx
+from regrow.preprocessing.encode import encode
+from regrow.preprocessing.fitting import extend_encoding, fit_encoding
+from regrow.schemas.settings import Recipe
+
+
+def table(count=400, seed=0, offset=0.0):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "coarse": random.normal(5, 2, count).round(2),
+            "fine": random.normal(size=count) + offset,
+            "tiny": random.normal(size=count).round(3) * 1e-6,
+            "code": random.choice([1.0, 2.0, 7.0], count),
+            "still": 0.0,
+            "kind": pd.array(random.choice(["1", "3+", "轴承"], count, p=[0.2, 0.6, 0.2]), "str"),
+        }
+    )
+
+
+def awkward(encoding, offset):
+    """Ordinary rows, then each column in turn at every edge, beside it, and at the worst values."""
+    rows = [table(50, 1, offset).assign(coarse=lambda rows: rows.coarse + 0.005)]
+    for number in encoding.numeric_inputs:
+        edges = np.array(number.steps.edges if number.steps else [], encoding.input_type)
+        values = [*edges, *np.nextafter(edges, np.inf), *np.nextafter(edges, -np.inf)]
+        values += [np.nan, np.inf, -np.inf, 1e300, -200, -0.1, 300, 1.7]
+        rows.append(table(len(values), 2, offset).assign(**{number.name: np.array(values, float)}))
+    rows.append(table(4, 3, offset).assign(kind=["", "never seen", "1.0", "轴承"]))
+    return pd.concat(rows, ignore_index=True)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"missing_markers": [-200, -0.1], "decimals": {"fine": 1, "coarse": -1}},
+        {"kind": "id3", "threshold_splits": False},
+        {"kind": "id3", "binning": "uniform", "bins": {"coarse": [3.3, 6]}},
+        {"kind": "nonlinear"},
+    ],
+)
+def test_the_graph_equals_numpy(settings, offset):
+    encoding = fit_encoding(table(offset=offset), Recipe(target="y", **settings))
+    graph = Graph()
+    graph.output("features", add_encoding(graph, encoding), np.float64, ["rows", None])
+    rows = awkward(encoding, offset)
+    features = run_onnx(graph.model().SerializeToString(), rows, encoding)["features"]
+    np.testing.assert_array_equal(features, encode(rows, encoding))
+    assert np.isfinite(features.astype(np.float32)).all()
+    assert encoding.input_type == ("float64" if offset else "float32")
+
+
+def encoded(encoding, **cells):
+    row = encode(table(1).assign(**cells), encoding)[0]
+    return [row[encoding.input_names.index(name)] for name in cells]
+
+
+def test_readings_are_aligned_to_training_precision_but_never_wrapped_or_rounded_away():
+    encoding = fit_encoding(table(), Recipe(target="y"))
+    assert encoded(encoding, coarse=4.12678) == [4.13]
+    assert encoded(encoding, tiny=1.2345e-6, code=1.7, still=0.3) == pytest.approx([1.2345e-6, 1.7, 0.3])
+    assert encoded(encoding, code=300.0) == [300]
+
+
+def test_only_id3_snaps_and_only_discrete_columns():
+    encoding = fit_encoding(table(), Recipe(target="y", kind="id3"))
+    assert encoded(encoding, code=4.6, fine=0.123) == pytest.approx([7, 0.123])
+
+
+def test_new_categories_get_new_codes():
+    encoding = fit_encoding(table(), Recipe(target="y"))
+    assert encoded(encoding, kind="0") == encoded(encoding, kind="3+") == [1]
+    extended = extend_encoding(encoding, table(2).assign(kind=["0", "1.0"]))
+    assert extended.text_inputs[0].categories == ["1", "3+", "轴承", "0"]

@@ -1,0 +1,145 @@
+"""Increments, fallbacks, rejections and held rows."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from regrow.files import checksum
+from regrow.store.arrays import version_rows
+from tests.plant import SENSORS, Plant, first_rows, rows, stack
+
+
+def test_a_new_fault_is_published_by_an_increment(trained):
+    result = trained.update(rows("cavitation"))
+    assert "learned 'cavitation'" in result.out
+    assert (trained.manifest.method, trained.manifest.parent) == ("increment", 1)
+    assert trained.status["classes"] == ["bearing", "gear", "normal", "cavitation"]  # none is renumbered
+    assert trained.evaluate(stack([first_rows(seed=5), rows("cavitation", seed=5)]))["accuracy"] > 0.99
+
+
+def test_the_replay_rows_are_training_rows_in_the_set_share(plant):
+    plant.train(first_rows(250), "--set", "replay_min_per_class=10")
+    plant.update(rows("cavitation", 250))
+    replayed = plant.ledger.loc[version_rows(plant.folder).replay]
+    assert set(replayed["side"]) == {"training"}
+    assert replayed["label"].value_counts().tolist() == [60] * 4
+
+
+def test_normal_running_under_a_new_label_is_rejected_and_held(trained):
+    published = trained.folder.read("model.onnx")
+    result = trained.update(rows("normal", 300, seed=1, label="shaft"), status=3)
+    assert "confused" in result.out and "'shaft'" in result.out and "'normal'" in result.out
+    assert "retrained in full" in result.out
+    assert trained.folder.read("model.onnx") == published
+    assert trained.status["rows"]["held"] == 300
+    assert "shaft" in (trained.model / "rejected/1/report.html").read_text()
+
+
+def test_an_increment_that_fails_falls_back_to_a_full_retrain(trained, monkeypatch):
+    forest = "regrow.forests.extra_trees.classifier.IncrementalExtraTreesClassifier"
+    monkeypatch.setattr(f"{forest}.partial_fit", lambda self, X, y: self)
+    trained.update(rows("cavitation"))
+    assert trained.manifest.method == "full training"
+    assert trained.gate("new class", "cavitation").after == 1
+
+
+def test_only_the_label_at_fault_is_held(trained):
+    trained.update(stack([rows("cavitation"), rows("normal", 300, seed=1, label="shaft")]), status=3)
+    status = trained.status
+    assert "cavitation" in status["classes"] and "shaft" not in status["classes"]
+    assert [(each["label"], each["rows"]) for each in status["waiting"]] == [("shaft", 300)]
+
+
+def test_a_mislabelled_batch_cannot_vouch_for_itself(trained):
+    trained.update(rows("gear", 1500, seed=1, label="bearing"), status=3)
+    assert trained.status["version"] == 1
+
+
+def test_a_small_new_label_waits_for_more_rows(trained):
+    assert "Holding 6 rows" in trained.update(rows("cavitation", 6)).out
+    assert (trained.status["version"], trained.status["rows"]["held"]) == (1, 6)
+    trained.update(rows("cavitation", 6, seed=1))
+    assert (trained.status["version"], trained.status["rows"]["held"]) == (2, 0)
+    assert trained.gate("new class", "cavitation").result == "too few rows"
+
+
+def test_held_rows_never_sink_a_later_batch(trained):
+    trained.update(rows("normal", 300, seed=1, label="shaft"), status=3)
+    trained.update(rows("cavitation"))
+    assert len(trained.status["history"]) == 3  # the held rows were left alone
+    result = trained.update(rows("imbalance", label="shaft"))  # the real thing, this time
+    assert "learned 'shaft'" in result.out and "Rejected 300 rows" in result.out
+    assert trained.status["rows"]["held"] == 300
+
+
+def test_held_rows_are_tried_again_when_the_settings_change(trained):
+    trained.update(rows("normal", 300, seed=1, label="shaft"), status=3)
+    assert "Nothing new" in trained.update().out
+    trained.edit("labels = {}", 'labels = {shaft = "normal"}')
+    trained.update()
+    assert (trained.status["rows"]["held"], trained.status["classes"]) == (0, ["bearing", "gear", "normal"])
+
+
+def test_a_first_version_must_beat_chance(plant):
+    noise = rows("normal", 600).assign(fault=np.random.default_rng(0).choice(["a", "b"], 600))
+    plant.train(noise, status=3)
+    assert (plant.status["version"], plant.status["rows"]["held"]) == (None, 600)
+    plant.run("predict", noise, status=2)
+
+
+def test_classes_that_a_first_version_has_not_learned_are_named(plant):
+    result = plant.train(stack([first_rows(600), rows("normal", 40, seed=1, label="shaft")]))
+    assert "has not learned 'shaft'" in result.out
+    assert plant.manifest.not_learned == ["shaft"]
+
+
+def test_a_rare_fault_is_not_drowned_by_normal_running(plant):
+    plant.train(stack([rows("normal", 3000), rows("gear", 1000)]))
+    plant.update(rows("cavitation", 30))
+    assert plant.evaluate(rows("cavitation", seed=3))["accuracy"] > 0.95
+
+
+def test_the_export_gate_catches_a_file_that_disagrees_with_its_forest(trained, monkeypatch):
+    from regrow.tasks import export
+
+    honest = export.add_estimator
+    swapped = lambda graph, forest, X, profile, labels: honest(graph, forest, X, profile, labels[::-1])  # noqa: E731
+    monkeypatch.setattr(export, "add_estimator", swapped)
+    assert "fault in regrow" in trained.run("train", status=3).out
+    assert "cannot be overruled" in trained.run("promote", "--reason", "trying", status=2).err
+
+
+def test_the_same_rows_and_settings_give_the_same_file(trained, tmp_path):
+    (tmp_path / "again").mkdir()
+    again = Plant(tmp_path / "again")
+    again.train(first_rows(), "--set", "n_jobs=1")
+    assert again.folder.read("model.onnx") == trained.folder.read("model.onnx")
+
+
+def test_the_manifest_is_also_in_the_file(trained):
+    model = trained.folder.read("model.onnx")
+    manifest = json.loads(trained.folder.read("manifest.json"))
+    assert manifest.pop("checksum") == checksum(model)
+    assert json.loads(onnx.load_from_string(model).metadata_props[0].value) == manifest
+    assert manifest["features"] == SENSORS
+
+
+def test_unknown_readings_are_flagged_at_about_the_set_rate(plant):
+    plant.train(first_rows(2000), "--set", "false_alarm_rate=0.05")
+    assert plant.predict(first_rows(1000, seed=1))["unknown"].mean() == pytest.approx(0.05, abs=0.03)
+    assert plant.predict(rows("cavitation"))["unknown"].mean() > 0.9
+    assert plant.predict(rows("normal", 3).assign(s5=[1e6, -1e300, np.inf]))["unknown"].all()
+
+
+def test_budgets_choose_the_profile_or_name_a_tree_count(plant):
+    overlapping = first_rows(400).assign(s0=lambda table: table.s0 % 7, s1=lambda table: table.s1 % 7)
+    plant.train(overlapping)
+    size = len(plant.folder.read("model.onnx")) / 1e6
+    plant.run("train", "--set", f"device.max_size_mb={size * 0.7}", "--set", "device.max_latency_ms=1000")
+    assert plant.manifest.profile == "compact"
+    assert len(plant.folder.read("model.onnx")) / 1e6 <= plant.gate("device size").after <= size * 0.7
+    budget = f"device.max_size_mb={plant.gate('device size').after * 0.8}"
+    trees = plant.run("train", "--set", budget, status=3).out.split("set n_estimators = ")[1].split(".")[0]
+    plant.run("train", "--set", budget, "--set", f"n_estimators={trees}")
