@@ -85,9 +85,9 @@ class Forest(BaseEstimator):
 
     def _as_readings(self, X: np.ndarray) -> np.ndarray:
         """Numbers beyond float32 become its largest, which lie on the same side of every split."""
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             readings = writable(as_float32(X, self.offsets_))
-        return readings if np.isfinite(readings).all() else np.nan_to_num(readings)
+            return readings if np.isfinite(readings.sum()) else np.nan_to_num(readings)
 
 
 class VotingForest(ClassifierMixin, Forest):

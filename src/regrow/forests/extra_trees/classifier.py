@@ -179,7 +179,13 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, ...]:
         self._validate_params()
-        X, y = validate_data(self, X, y, reset=reset, dtype=[np.float64, np.float32])
+        plain = (
+            self._plain_matrix(X) if not reset and type(y) is np.ndarray and y.dtype.kind in "iU" else None
+        )
+        if plain is not None and len(plain) and y.shape == (len(plain),):
+            X = plain
+        else:
+            X, y = validate_data(self, X, y, reset=reset, dtype=[np.float64, np.float32])
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
         return X, y, _check_sample_weight(sample_weight, X, dtype=np.float32, ensure_non_negative=True)

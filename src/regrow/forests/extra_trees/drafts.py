@@ -71,7 +71,7 @@ def open_tree(grove: Grove, t: int, draft: Grove, used: np.ndarray) -> None:
 
 @subroutine
 def pack_tree(draft: Grove, queue: np.ndarray, grove: Grove, t: int) -> None:
-    """Write the draft as tree `t`, level by level. Splits and leaves alternate at random, so nothing branches."""
+    """Write the draft as tree `t`, level by level, with no branch on the kind of node."""
     nodes = grove.nodes[grove.tree_starts[t] :]
     first_leaf = (grove.tree_starts[t] + t) // 2
     queue[0] = 0

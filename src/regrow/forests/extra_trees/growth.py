@@ -7,9 +7,6 @@ from regrow.forests.extra_trees.drafts import NODES, add_count, add_leaf, add_sp
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
 from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
 
-# Splits of a large node are judged on this many rows of each class. More gained no accuracy.
-_SAMPLE_PER_CLASS = 32
-
 
 @subroutine
 def _is_settled(lesson: Lesson, rules: Rules, counts: np.ndarray, rows: np.ndarray) -> bool:
@@ -63,7 +60,7 @@ def grow(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: T
             and not (may_settle and _is_settled(lesson, rules, draft.counts, rows))
         ):
             feature, threshold = best_split(
-                splitter, X, rows, labels, rules.max_features, rules.min_samples_leaf, _SAMPLE_PER_CLASS
+                splitter, X, rows, labels, rules.max_features, rules.min_samples_leaf
             )
         if feature == NO_SPLIT:
             _make_leaf(draft, labels, task.node, rows)

@@ -5,25 +5,17 @@ import numpy as np
 from regrow.forests.compiled import bare_kernel, random_below, random_fraction, subroutine
 from regrow.forests.extra_trees.drafts import (
     LEAVES,
-    NODES,
     add_count,
     add_leaf,
-    add_split,
     open_tree,
     pack_tree,
     push,
-    set_node,
     task_at,
 )
+from regrow.forests.extra_trees.grafts import graft
 from regrow.forests.extra_trees.growth import grow
-from regrow.forests.extra_trees.lanes import WIDTH
-from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
+from regrow.forests.extra_trees.splitter import partition
 from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task
-
-_FEWEST_TO_GRAFT = 12  # novel rows at the node
-_LEAST_SET_ASIDE = 0.1  # of those rows, on the graft's new side
-_LEAST_NOVEL_SHARE = 0.6  # of that side's weight
-_SAMPLE_PER_SIDE = 16
 
 
 @bare_kernel
@@ -57,63 +49,12 @@ def _take_rows(lesson: Lesson, bootstrap: bool, splitter: Splitter, draft: Draft
 
 
 @subroutine
-def _count_fresh(rows: np.ndarray, first_fresh: int) -> int:
-    fresh = 0
-    for i in range(len(rows)):
-        fresh += rows[i] >= np.uint32(first_fresh)
-    return fresh
-
-
-@subroutine
-def _count_novel(rows: np.ndarray, novel: np.ndarray) -> int:
-    """Novel rows sit together, at one end or the other."""
-    if len(rows) == 0:
-        return 0
-    first = group_end(rows, novel, np.int64(0))
-    return first if novel[rows[0]] else len(rows) - first
-
-
-@subroutine
-def _novel_share(rows: np.ndarray, novel: np.ndarray, weights: np.ndarray) -> float:
-    total = share = np.float32(0)
-    for i in range(len(rows)):
-        total += weights[rows[i]]
-        share += weights[rows[i]] * np.float32(novel[rows[i]])
-    return share / total
-
-
-@subroutine
-def _graft(
-    lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, task: Task
-) -> tuple[bool, Task, Task]:
-    """Try to put a split above the node that sets novel rows aside. Gives that side, and the old subtree's."""
-    X, rows = lesson.readings, draft.order[task.start : task.end]
-    novel = _count_novel(rows, lesson.novel)
-    if novel < _FEWEST_TO_GRAFT or novel == len(rows):
-        return False, task, task
-    feature, threshold = best_split(
-        splitter,
-        X,
-        rows,
-        lesson.novel,
-        max(rules.max_features, WIDTH),
-        rules.min_samples_leaf,
-        _SAMPLE_PER_SIDE,
-    )
-    if feature == NO_SPLIT:
-        return False, task, task
-    new, old = partition(draft.order, X, task, feature, threshold, draft.used[NODES])
-    aside = _count_novel(draft.order[new.start : new.end], lesson.novel)
-    if aside * len(rows) < novel * (new.end - new.start):
-        new, old, aside = old, new, novel - aside
-    if aside < _LEAST_SET_ASIDE * novel:
-        return False, task, task
-    if _novel_share(draft.order[new.start : new.end], lesson.novel, splitter.weights) < _LEAST_NOVEL_SHARE:
-        return False, task, task
-    moved = draft.tree.nodes[task.node]
-    set_node(draft.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)
-    add_split(draft, task.node, feature, threshold)
-    return True, new, old
+def _any_fresh(rows: np.ndarray, first_fresh: int) -> bool:
+    latest = max(rows[0], rows[-1]) if len(rows) else np.uint32(0)
+    if latest < first_fresh:  # a new class sits at one end, which usually settles it
+        for i in range(len(rows)):
+            latest = max(latest, rows[i])
+    return latest >= first_fresh
 
 
 @subroutine
@@ -191,14 +132,14 @@ def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, 
         task = task_at(draft.tasks, top)
         node, first_leaf = draft.tree.nodes[task.node], draft.used[LEAVES]
         too_deep = node.leaf < 0 and task.depth >= rules.max_depth
-        fresh = _count_fresh(draft.order[task.start : task.end], lesson.first_fresh)
+        fresh = _any_fresh(draft.order[task.start : task.end], lesson.first_fresh)
         if not fresh and not (visit_all and node.leaf < 0):
             continue
         ends_here = node.leaf >= 0 or too_deep
         if ends_here:
             grows = _reopen_leaf(lesson, rules, draft, task)
         else:
-            grows, task, rest = _graft(lesson, rules, splitter, draft, task)
+            grows, task, rest = graft(lesson, rules, splitter, draft, task)
             if not grows:
                 left, rest = partition(
                     draft.order,

@@ -11,6 +11,7 @@ from regrow.forests.extra_trees.lanes import WIDTH, fractions, gather, if_above,
 from regrow.forests.extra_trees.state import Splitter, Task
 
 NO_SPLIT = -1
+_SAMPLE_PER_CLASS = 32  # more gained no accuracy
 _SCORES, _THRESHOLDS, _SPANS = 0, WIDTH, 2 * WIDTH
 
 
@@ -102,7 +103,7 @@ def _rule_out_small_sides(splitter: Splitter, n_rows: int, min_rows: int) -> Non
 
 
 @subroutine
-def _best_on(
+def best_split_on(
     splitter: Splitter,
     X: np.ndarray,
     rows: np.ndarray,
@@ -111,6 +112,7 @@ def _best_on(
     candidates: int,
     min_rows: int,
 ) -> tuple[int, np.float32]:
+    """The feature and threshold that best part `groups`, among random cuts of features that vary."""
     feature, threshold, best = np.int64(NO_SPLIT), np.float32(0), np.float32(-1)
     drawn, n_features = np.int64(0), X.shape[1]
     while candidates > 0 and drawn < n_features:
@@ -140,16 +142,15 @@ def best_split(
     groups: np.ndarray,
     candidates: int,
     min_rows: int,
-    per_group: int,
 ) -> tuple[int, np.float32]:
-    """The feature and threshold that best part `groups`, among random cuts of features that vary."""
+    """The same for a node's rows: judged on a sample where they are many, unless that shows no split."""
     judged, weights = rows, splitter.weights
-    per_group *= min_rows
+    per_group = _SAMPLE_PER_CLASS * min_rows
     if len(rows) > 4 * per_group:
         judged = splitter.sample[: draw_sample(splitter, rows, groups, per_group)]
         weights = splitter.sample_weights
     while True:
-        feature, threshold = _best_on(splitter, X, judged, groups, weights, candidates, min_rows)
+        feature, threshold = best_split_on(splitter, X, judged, groups, weights, candidates, min_rows)
         if feature != NO_SPLIT or len(judged) == len(rows):
             return feature, threshold
         judged, weights = rows, splitter.weights
@@ -159,7 +160,7 @@ def best_split(
 def partition(
     order: np.ndarray, X: np.ndarray, task: Task, feature: int, threshold: np.float32, child: int
 ) -> tuple[Task, Task]:
-    """Write the task's rows to the other half of `order`: left ones from the front, right ones from the back."""
+    """Move the task's rows to the other half of `order`, filling it from both ends."""
     start = task.start + (len(X) if task.start < len(X) else -len(X))
     end = start + task.end - task.start
     rows, column = order[task.start : task.end], np.uint32(feature)
