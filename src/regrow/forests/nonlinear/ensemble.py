@@ -7,6 +7,7 @@ import numpy as np
 
 from regrow.forests.nodes import Trees, join_trees
 from regrow.forests.nonlinear.answers import Leaves, Lines, hard_sums, soft_sums
+from regrow.forests.nonlinear.bagging import left_out
 from regrow.forests.nonlinear.growth import Grown, grow_tree
 from regrow.forests.nonlinear.models import LeafModels, fit_regressors, group_by_leaf, join
 from regrow.forests.nonlinear.ridge import Data, Rules
@@ -14,9 +15,8 @@ from regrow.forests.nonlinear.scaling import Scaling
 from regrow.forests.parallel import writable
 from regrow.forests.traversal import find_leaves
 
-BAG_SHARE = 0.75
-# How far a leaf may answer beyond its own targets, as a share of the range of its parent's.
-_MARGIN = 0.25
+# How far a leaf may answer beyond its own targets, as a share of the range of those around it.
+_MARGIN = 0.5
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -46,7 +46,8 @@ class Ensemble(NamedTuple):
         return cls(join_trees([tree.nodes for tree in trees]), join(leaves), join(models))
 
     def tree(self, number: int) -> Self:
-        return self._replace(trees=self.trees._replace(starts=self.trees.starts[number : number + 2]))
+        bounds = np.array([self.trees.starts[:-1][number], self.trees.starts[1:][number]])
+        return self._replace(trees=Trees(self.trees.nodes, bounds))
 
     def sums(self, readings: np.ndarray, inputs: np.ndarray, widths: np.ndarray | None = None) -> np.ndarray:
         """For each row, the trees' answers, squared answers and squared noise, each added up."""
@@ -68,16 +69,10 @@ def leaf_inputs(readings: np.ndarray, scaling: Scaling, columns: np.ndarray) -> 
     return scaling.select(columns).standardise(readings.take(columns, axis=1))
 
 
-def left_out(seed: int, n_rows: int) -> np.ndarray:
-    """The mask of rows that the tree with this seed does not see. It always sees one."""
-    draws = np.random.PCG64(seed).random_raw(n_rows)
-    return draws > max(np.uint64(BAG_SHARE * 2**64), draws.min())
-
-
 def grow(recipe: Recipe, rows: np.ndarray, seed: int) -> tuple[Ensemble, np.ndarray]:
     """One tree, and the squared error that each column removed in it."""
-    grown = grow_tree(recipe.data, recipe.rules, rows.astype(np.uint32), np.array([seed], np.uint64))
-    trees = Trees(grown.nodes.copy(), np.array([0, len(grown.nodes)]))
+    grown = grow_tree(recipe.data, recipe.rules, rows, seed)
+    trees = Trees(grown.nodes, np.array([0, len(grown.nodes)]))
     if recipe.regressor is None:
         return Ensemble(trees, _leaves(grown), _lines(grown, recipe)), grown.gains
     readings = recipe.data.readings[rows]
@@ -94,7 +89,7 @@ def grow_share(numbers: np.ndarray, recipe: Recipe, seeds: np.ndarray) -> list[t
 
 def _leaves(grown: Grown) -> Leaves:
     lowest, highest = grown.leaves["lowest"], grown.leaves["highest"]
-    margin = _MARGIN * np.maximum(grown.leaves["parent_span"], highest - lowest)
+    margin = _MARGIN * grown.leaves["span"]
     low, high = (lowest - margin).astype(np.float32), (highest + margin).astype(np.float32)
     return Leaves(low, high, _to_half_precision(grown.leaves["noise"]))
 

@@ -1,25 +1,28 @@
-"""The kernel that grows one tree, with a linear model in every node."""
+"""The kernels that grow one tree, with a linear model in every node."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from regrow.forests.compiled import kernel
+from regrow.forests.compiled import bare_kernel
 from regrow.forests.nodes import NODE
 from regrow.forests.nonlinear.algebra import dot, subtract_multiple, vectorised
 from regrow.forests.nonlinear.ridge import Data, Rules, Sample, System, correct_slopes, gather, subtract_model
 from regrow.forests.nonlinear.splits import Search, best_split
 
 # A larger node is fitted and split on a sample: its descendants correct what that misses.
-_SAMPLE_ROWS = 1024
+_SAMPLE_ROWS, _SAMPLE_EVERY = 512, 16
 _PADDING = 16
+# A node with fewer rows says too little about the targets' range there, and keeps its parent's.
+_ROWS_FOR_A_SPAN = 32
 # The smaller child is grown first, so no more nodes than this can wait.
 _MOST_WAITING = 40
 
+# `column` is the one that the parent split on.
 _WAITING = np.dtype(
     [("node", "i8"), ("start", "i8"), ("end", "i8"), ("depth", "i8"), ("column", "i8"), ("span", "f8")]
 )
-_LEAF = np.dtype([("lowest", "f8"), ("highest", "f8"), ("parent_span", "f8"), ("noise", "f8")])
+_LEAF = np.dtype([("lowest", "f8"), ("highest", "f8"), ("span", "f8"), ("noise", "f8")])
 
 
 class Grown(NamedTuple):
@@ -32,12 +35,125 @@ class Grown(NamedTuple):
     gains: np.ndarray  # the squared error that each column removed
 
 
+class Stack(NamedTuple):
+    """The nodes that wait to be grown."""
+
+    entries: np.ndarray  # _WAITING
+    models: np.ndarray  # their parents'
+    rows: np.ndarray  # each has a stretch of these
+    spare: np.ndarray
+
+
+def grow_tree(data: Data, rules: Rules, rows: np.ndarray, seed: int) -> Grown:
+    """Grow a tree on these rows. Space is set aside for the worst case: untouched memory costs nothing."""
+    width, leaves, longest = data.readings.shape[1], len(rows) // rules.min_leaf + 1, len(rows) + _PADDING
+    empty = np.empty
+    tree = Grown(
+        empty(2 * leaves, NODE),
+        empty(leaves, _LEAF),
+        empty((leaves, width + 1)),
+        empty((leaves, width)),
+        np.zeros(width),
+    )
+    stack = Stack(
+        np.zeros(_MOST_WAITING, _WAITING),
+        np.zeros((_MOST_WAITING, width + 1)),
+        rows.astype(np.uint32),
+        empty(len(rows), np.uint32),
+    )
+    space = Sample(0, empty((width, longest)), empty(longest), empty(width), empty(width))
+    system = System(empty(width + 1, np.int64), empty((width, width)), *empty((3, width + 1)))
+    search = Search(np.arange(width), empty(longest), np.array([seed], np.uint64))
+    leaves = _grow(tree, stack, data, rules, space, system, search, empty(width + 1))
+    nodes = tree.nodes[: 2 * leaves - 1].copy()
+    return Grown(nodes, tree.leaves[:leaves], tree.models[:leaves], tree.centres[:leaves], tree.gains)
+
+
+@bare_kernel
+def _grow(
+    tree: Grown,
+    stack: Stack,
+    data: Data,
+    rules: Rules,
+    space: Sample,
+    system: System,
+    search: Search,
+    model: np.ndarray,
+) -> int:
+    """Fill the tree depth first, and return its number of leaves."""
+    stack.entries[0].end = len(stack.rows)
+    top, n_nodes, n_leaves, sampling = 0, 1, 0, True
+    while top >= 0:
+        entry = stack.entries[top]
+        rows = stack.rows[entry.start : entry.end]
+        lowest, highest = _target_range(data.targets, rows)
+        if len(rows) >= _ROWS_FOR_A_SPAN or entry.depth == 0:
+            entry.span = highest - lowest
+        may_split = len(rows) >= 2 * rules.min_leaf and entry.depth < rules.max_depth and highest > lowest
+        sample = _sized_for(space, len(rows), may_split and sampling)
+        gather(sample, data, rows, search.state)
+        _copy(stack.models[top], model)
+        shift = subtract_model(sample, model)
+        noise = np.sqrt(dot(sample.residuals, sample.residuals) / sample.size + shift * shift)
+        model[-1] += shift
+        terms = correct_slopes(model, system, sample, rules)
+        if sampling:
+            _credit(tree.gains, entry, shift, system, terms, sample.size)
+        column, threshold, below = -1, np.float32(0), 0
+        if may_split:
+            if not rules.on_residuals:
+                _restore_targets(sample, model)
+            fewest = rules.min_leaf * sample.size / len(rows)
+            column, threshold = best_split(sample, system, terms, search, rules, fewest)
+        if column >= 0:
+            below = _partition(rows, stack.spare, data.readings[:, column], threshold)
+        if min(below, len(rows) - below) >= rules.min_leaf:
+            _write_node(tree.nodes[entry.node], column, threshold, n_nodes, -1)
+            _push_children(stack, top, n_nodes, below, column, model)
+            top, n_nodes, sampling = top + 1, n_nodes + 2, True
+        elif sample.size < len(rows):
+            sampling = False  # The sample may have missed a rare value: try again with every row.
+        else:
+            _write_node(tree.nodes[entry.node], 0, np.float32(np.inf), entry.node, n_leaves)
+            leaf = tree.leaves[n_leaves]
+            leaf.lowest, leaf.highest, leaf.span, leaf.noise = lowest, highest, entry.span, noise
+            _copy(model, tree.models[n_leaves])
+            _copy(sample.means, tree.centres[n_leaves])
+            top, n_leaves, sampling = top - 1, n_leaves + 1, True
+    return n_leaves
+
+
 @vectorised
 def _target_range(targets: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     lowest, highest = np.inf, -np.inf
     for row in rows:
         lowest, highest = min(lowest, targets[row]), max(highest, targets[row])
     return lowest, highest
+
+
+@vectorised
+def _sized_for(space: Sample, n_rows: int, sampling: bool) -> Sample:
+    """The start of the working space, packed closely for a node of this many rows."""
+    size = min(n_rows, _SAMPLE_ROWS + n_rows // _SAMPLE_EVERY) if sampling else n_rows
+    width, padded = len(space.means), -(-size // _PADDING) * _PADDING
+    values = space.values.reshape(space.values.size)[: width * padded].reshape(width, padded)
+    return Sample(size, values, space.residuals[:padded], space.means, space.squares)
+
+
+@vectorised
+def _credit(gains: np.ndarray, entry: np.record, shift: float, system: System, terms: int, size: int) -> None:
+    """A node's new level is the work of its parent's split; each new slope, of its own column."""
+    n_rows = entry.end - entry.start
+    if entry.depth > 0:
+        gains[entry.column] += shift * shift * n_rows
+    for i in range(terms):
+        gains[system.terms[i]] += system.vector[i] * system.pulls[system.terms[i]] * n_rows / size
+
+
+@vectorised
+def _restore_targets(sample: Sample, model: np.ndarray) -> None:
+    for column in range(len(sample.values)):
+        subtract_multiple(sample.residuals, -model[column], sample.values[column])
 
 
 @vectorised
@@ -56,113 +172,26 @@ def _partition(rows: np.ndarray, spare: np.ndarray, values: np.ndarray, threshol
 
 
 @vectorised
-def _restore_targets(sample: Sample, model: np.ndarray) -> None:
-    for column in range(len(sample.values)):
-        subtract_multiple(sample.residuals, -model[column], sample.values[column])
+def _push_children(stack: Stack, top: int, first: int, below: int, column: int, model: np.ndarray) -> None:
+    """Replace the top entry by its two children, the smaller one on top."""
+    stack.entries[top].depth += 1
+    stack.entries[top].column = column
+    stack.entries[top + 1] = stack.entries[top]
+    start, end = stack.entries[top].start, stack.entries[top].end
+    low_is_smaller = 2 * below < end - start
+    low, high = stack.entries[top + low_is_smaller], stack.entries[top + 1 - low_is_smaller]
+    low.node, high.node = first, first + 1
+    low.end = high.start = start + below
+    _copy(model, stack.models[top])
+    _copy(model, stack.models[top + 1])
+
+
+@vectorised
+def _write_node(node: np.record, feature: int, threshold: np.float32, child: int, leaf: int) -> None:
+    node["feature"], node["threshold"], node["child"], node["leaf"] = feature, threshold, child, leaf
 
 
 @vectorised
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):
         target[i] = source[i]
-
-
-@vectorised
-def _wait(entry: np.void, node: int, start: int, end: int, depth: int, column: int, span: float) -> None:
-    entry["node"], entry["start"], entry["end"] = node, start, end
-    entry["depth"], entry["column"], entry["span"] = depth, column, span
-
-
-@vectorised
-def _write_node(node: np.void, feature: int, threshold: float, child: int, leaf: int) -> None:
-    node["feature"], node["threshold"], node["child"], node["leaf"] = feature, threshold, child, leaf
-
-
-@kernel
-def grow_tree(data: Data, rules: Rules, rows: np.ndarray, state: np.ndarray) -> Grown:
-    """Grow a tree on `rows`, which are reordered."""
-    width, most_leaves = data.readings.shape[1], len(rows) // rules.min_leaf + 1
-    tree = Grown(
-        np.empty(2 * most_leaves, NODE),
-        np.empty(most_leaves, _LEAF),
-        np.empty((most_leaves, width + 1)),
-        np.empty((most_leaves, width)),
-        np.zeros(width),
-    )
-    longest = len(rows) + _PADDING
-    values, residuals = np.empty(width * longest), np.empty(longest)
-    means, squares = np.empty(width), np.empty(width)
-    system = System(
-        np.empty(width + 1, np.int64),
-        np.empty((width, width)),
-        np.empty(width),
-        np.empty(width),
-        np.empty(width + 1),
-    )
-    search = Search(np.arange(width), np.empty(longest), state)
-    spare, model = np.empty(len(rows), np.uint32), np.empty(width + 1)
-    waiting, inherited = np.empty(_MOST_WAITING, _WAITING), np.zeros((_MOST_WAITING, width + 1))
-    _wait(waiting[0], 0, 0, len(rows), 0, -1, 0.0)
-    top, n_nodes, n_leaves, sampling = 0, 1, 0, True
-    while top >= 0:
-        entry = waiting[top]
-        node, start, end, depth = entry.node, entry.start, entry.end, entry.depth
-        own = rows[start:end]
-        lowest, highest = _target_range(data.targets, own)
-        may_split = len(own) >= 2 * rules.min_leaf and depth < rules.max_depth and highest > lowest
-        size = min(len(own), _SAMPLE_ROWS) if may_split and sampling else len(own)
-        padded = -(-size // _PADDING) * _PADDING
-        sample = Sample(
-            size, values[: width * padded].reshape(width, padded), residuals[:padded], means, squares
-        )
-        gather(sample, data, own, state)
-        _copy(inherited[top], model)
-        shift = subtract_model(sample, model)
-        noise = np.sqrt(dot(sample.residuals, sample.residuals) / size + shift * shift)
-        model[width] += shift
-        terms = correct_slopes(model, system, sample, data, rules)
-        if entry.column >= 0:
-            tree.gains[entry.column] += shift * shift * len(own)
-        for i in range(terms):
-            tree.gains[system.terms[i]] += system.vector[i] * system.pulls[system.terms[i]] * len(own) / size
-        column, threshold, below = -1, np.float32(0), 0
-        if may_split:
-            if not rules.on_residuals:
-                _restore_targets(sample, model)
-            column, threshold = best_split(
-                sample, system, terms, search, rules, rules.min_leaf * size / len(own)
-            )
-        if column >= 0:
-            below = _partition(own, spare, data.readings[:, column], threshold)
-        if min(below, len(own) - below) >= rules.min_leaf:
-            _write_node(tree.nodes[node], column, threshold, n_nodes, -1)
-            first = top + (2 * below < len(own))
-            _wait(waiting[first], n_nodes, start, start + below, depth + 1, column, highest - lowest)
-            _wait(
-                waiting[2 * top + 1 - first],
-                n_nodes + 1,
-                start + below,
-                end,
-                depth + 1,
-                column,
-                highest - lowest,
-            )
-            _copy(model, inherited[top])
-            _copy(model, inherited[top + 1])
-            top, n_nodes, sampling = top + 1, n_nodes + 2, True
-        elif size < len(own):
-            sampling = False
-        else:
-            _write_node(tree.nodes[node], 0, np.inf, node, n_leaves)
-            leaf = tree.leaves[n_leaves]
-            leaf.lowest, leaf.highest, leaf.parent_span, leaf.noise = lowest, highest, entry.span, noise
-            _copy(model, tree.models[n_leaves])
-            _copy(means, tree.centres[n_leaves])
-            top, n_leaves, sampling = top - 1, n_leaves + 1, True
-    return Grown(
-        tree.nodes[:n_nodes],
-        tree.leaves[:n_leaves],
-        tree.models[:n_leaves],
-        tree.centres[:n_leaves],
-        tree.gains,
-    )

@@ -19,19 +19,20 @@ from sklearn.utils.validation import (
 from regrow.errors import InputError
 from regrow.forests.base import Forest
 from regrow.forests.nonlinear.answers import Leaves, Lines
-from regrow.forests.nonlinear.collinear import collinear_pairs, without_repeats
-from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf_inputs, left_out, narrowed
+from regrow.forests.nonlinear.bagging import judge, left_out
+from regrow.forests.nonlinear.collinear import collinear_pairs
+from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf_inputs, narrowed
 from regrow.forests.nonlinear.intervals import Calibration, mean_and_spread
 from regrow.forests.nonlinear.models import Networks, Regressors, storage_for
 from regrow.forests.nonlinear.ridge import Data, Rules
 from regrow.forests.nonlinear.scaling import Scaling
-from regrow.forests.nonlinear.tuning import ALPHAS, LEAF_SIZES, Choices, tune
+from regrow.forests.nonlinear.tuning import ALPHAS, Choices, column_sets, leaf_sizes, tune
 from regrow.forests.parallel import map_rows, map_trees, tree_seeds, writable
 from regrow.precision import column_offsets
 
 _COVERAGE = 0.9
-# Leaves grow with the data, so that a tree has about this many at most and the forest still fits a device.
-_MOST_LEAVES = 4096
+# Rows are predicted this many at a time, to bound memory and stay in the processor's cache.
+_ROWS_A_BLOCK = 2**15
 
 
 class NonlinearForestRegressor(RegressorMixin, Forest):
@@ -39,7 +40,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
 
     Parameters
     ----------
-    n_estimators : the number of trees. Each sees a random three quarters of the rows.
+    n_estimators : the number of trees. Each sees a random four fifths of the rows.
     max_depth : the most splits from root to leaf; None sets no limit.
     max_features : the columns tried at a split: a count, a share, "sqrt" or "log2".
     min_samples_leaf : the fewest rows in a leaf; None chooses on out-of-bag error.
@@ -120,13 +121,12 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         if self.softness and storage_for(self.leaf_model) is not Lines:
             raise InputError("Soft splits need ridge or linear leaves: set softness=0 or change leaf_model.")
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
-        y = y.astype(np.float64)
         self.offsets_ = column_offsets(X)
-        data = self._standardise(self._as_readings(X), y)
+        data = self._standardise(self._as_readings(X), y.astype(np.float64))
         self.collinear_pairs_ = collinear_pairs(data.readings)
         self._seeds = tree_seeds(self.random_state, self.n_estimators)
         self._grow(self._choose_recipe(data))
-        self._judge_out_of_bag(data.readings, y)
+        self._judge_out_of_bag(data)
         return self.calibrate_interval()
 
     def predict(self, X: Any) -> np.ndarray:
@@ -168,9 +168,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
 
     def predict_tree(self, tree: int, X: Any) -> np.ndarray:
         """One tree's own prediction."""
-        readings = self._readings(X)
-        one = self._ensemble().tree(range(len(self.trees_.starts) - 1)[tree])
-        return self._in_target_units(self._sums(one, readings))[0]
+        return self._predict_with_spread(X, tree)[0]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """All that prediction, intervals and export need, as plain arrays."""
@@ -198,48 +196,42 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def _standardise(self, readings: np.ndarray, y: np.ndarray) -> Data:
         self.scaling_, target = Scaling.of(readings), Scaling.of(y)
         self.target_centre_, self.target_scale_ = float(target.centres), float(target.scales)
-        return Data(readings, target.standardise(y), self.scaling_.scales**2)
+        return Data(readings, target.standardise(y))
 
     def _choose_recipe(self, data: Data) -> Recipe:
         n_rows, width = data.readings.shape
         regressor = None if isinstance(self.leaf_model, str) else self.leaf_model
-        varying = np.flatnonzero(self.scaling_.high > self.scaling_.low)
-        columns = [varying if len(varying) else np.arange(1)]
-        if self.collinear_pairs_:
-            columns.append(without_repeats(varying, self.collinear_pairs_))
-        alphas = (
-            [0.0] if self.leaf_model == "linear" else ALPHAS if self.alpha is None else [float(self.alpha)]
+        alpha = 0 if self.leaf_model == "linear" else self.alpha
+        choices = Choices(
+            ALPHAS if alpha is None else [float(alpha)],
+            [int(self.min_samples_leaf)] if self.min_samples_leaf else leaf_sizes(n_rows, self.leaf_model),
+            column_sets(self.scaling_, self.collinear_pairs_),
         )
-        # Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent.
-        smallest = n_rows // (2 * _MOST_LEAVES) if regressor is None else min(max(n_rows // 16, 10), 250)
-        sizes = sorted({max(size, smallest) for size in LEAF_SIZES})
-        choices = Choices(alphas, [int(self.min_samples_leaf)] if self.min_samples_leaf else sizes, columns)
-        tried = _feature_count(self.max_features, width)
-        rules = Rules(varying, 0.0, 1, int(self.max_depth or n_rows), tried, self.split == "residual")
+        rules = Rules(
+            int(self.max_depth or n_rows), _feature_count(self.max_features, width), self.split == "residual"
+        )
         recipe = Recipe(data, self.scaling_, rules, regressor)
         return tune(recipe, choices, self.n_estimators, int(self._seeds[0]), self.n_jobs)
 
     def _grow(self, recipe: Recipe) -> None:
-        self.leaf_columns_, self.alpha_, self.min_samples_leaf_ = recipe.rules[:3]
-        self.softness_ = float(self.softness)
-        trees, gains = zip(
-            *map_trees(grow_share, self.n_estimators, self.n_jobs, recipe, self._seeds), strict=True
-        )
-        self.trees_, self.leaves_, self.leaf_models_ = Ensemble.joining(trees)
-        gain = np.maximum(np.sum(gains, axis=0), 0)
-        self.feature_importances_ = gain / (gain.sum() or 1)
+        self.alpha_, self.min_samples_leaf_ = recipe.rules.alpha, recipe.rules.min_leaf
+        self.leaf_columns_, self.softness_ = recipe.rules.columns, float(self.softness)
+        grown = map_trees(grow_share, self.n_estimators, self.n_jobs, recipe, self._seeds)
+        self.trees_, self.leaves_, self.leaf_models_ = Ensemble.joining([tree for tree, _ in grown])
+        gains = np.maximum(np.sum([gains for _, gains in grown], axis=0), 0)
+        self.feature_importances_ = gains / (gains.sum() or 1)
 
-    def _judge_out_of_bag(self, readings: np.ndarray, y: np.ndarray) -> None:
-        inputs = leaf_inputs(readings, self.scaling_, self.leaf_columns_)
-        sums, counts = np.zeros((len(y), 3)), np.zeros((len(y), 1))
-        for tree, seed in enumerate(self._seeds):
-            rows = np.flatnonzero(left_out(seed, len(y)))
-            sums[rows] += self._ensemble().tree(tree).sums(readings[rows], inputs[rows], self._widths())
-            counts[rows] += 1
-        self.oob_prediction_, spread = self._in_target_units(sums / np.where(counts, counts, np.nan))
-        judged = counts[:, 0] > 0
-        self._oob_errors = (abs(y - self.oob_prediction_) / spread)[judged]
-        self.oob_score_ = r2_score(y[judged], self.oob_prediction_[judged]) if judged.sum() > 1 else np.nan
+    def _judge_out_of_bag(self, data: Data) -> None:
+        ensemble, widths = self._ensemble(), self._widths()
+        inputs = leaf_inputs(data.readings, self.scaling_, self.leaf_columns_)
+
+        def tree_sums(tree: int, rows: np.ndarray) -> np.ndarray:
+            return ensemble.tree(tree).sums(data.readings.take(rows, 0), inputs.take(rows, 0), widths)
+
+        answers, self._oob_errors = judge(tree_sums, self._seeds, data.targets, self.n_jobs)
+        self.oob_prediction_ = self.target_centre_ + self.target_scale_ * answers
+        judged = ~np.isnan(answers)
+        self.oob_score_ = r2_score(data.targets[judged], answers[judged]) if judged.sum() > 1 else np.nan
 
     def _check_remembers_training(self) -> None:
         check_is_fitted(self)
@@ -252,19 +244,17 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def _widths(self) -> np.ndarray | None:
         return self.softness_ * self.scaling_.scales if self.softness_ else None
 
-    def _sums(self, ensemble: Ensemble, readings: np.ndarray) -> np.ndarray:
-        return ensemble.sums(
-            readings, leaf_inputs(readings, self.scaling_, self.leaf_columns_), self._widths()
-        )
-
-    def _in_target_units(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        answer, spread = mean_and_spread(means)
-        return self.target_centre_ + self.target_scale_ * answer, self.target_scale_ * spread
-
-    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _predict_with_spread(self, X: Any, tree: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         readings = self._readings(X)
-        sums = map_rows(lambda rows: self._sums(self._ensemble(), rows), readings, self.n_jobs)
-        return self._in_target_units(sums / (len(self.trees_.starts) - 1))
+        ensemble = self._ensemble() if tree is None else self._ensemble().tree(tree)
+
+        def sums(block: np.ndarray) -> np.ndarray:
+            return ensemble.sums(block, leaf_inputs(block, self.scaling_, self.leaf_columns_), self._widths())
+
+        starts = range(0, max(len(readings), 1), _ROWS_A_BLOCK)
+        blocks = [map_rows(sums, readings[start : start + _ROWS_A_BLOCK], self.n_jobs) for start in starts]
+        answers, spreads = mean_and_spread(np.concatenate(blocks) / (len(ensemble.trees.starts) - 1))
+        return self.target_centre_ + self.target_scale_ * answers, self.target_scale_ * spreads
 
     def _errors(self, X: Any, y: Any) -> np.ndarray:
         """Absolute errors, in spreads."""

@@ -9,6 +9,7 @@ from regrow.forests.nonlinear.algebra import dot, factorise, solve, subtract_mul
 
 # Keeps an unpenalised system solvable when its columns repeat one another.
 _JITTER = 1e-9
+_FEWEST_TERMS, _MOST_TERMS, _ROWS_A_TERM = 8, 48, 16
 
 
 class Data(NamedTuple):
@@ -16,18 +17,18 @@ class Data(NamedTuple):
 
     readings: np.ndarray  # float32
     targets: np.ndarray  # standardised
-    variances: np.ndarray  # each column's, over all rows
 
 
 class Rules(NamedTuple):
     """How one tree grows."""
 
-    columns: np.ndarray  # those that leaf models may use
-    alpha: float
-    min_leaf: int
     max_depth: int
     max_features: int
     on_residuals: bool
+    # Tuning sets these.
+    min_leaf: int = 1
+    alpha: float = 0.0
+    columns: np.ndarray = np.arange(0)  # those that leaf models may use
 
 
 class Sample(NamedTuple):
@@ -87,44 +88,40 @@ def subtract_model(sample: Sample, model: np.ndarray) -> float:
 
 
 @vectorised
-def _penalty(sample: Sample, data: Data, rules: Rules, column: int) -> float:
-    local = sample.squares[column] / sample.size
-    return rules.alpha * np.sqrt(local * data.variances[column]) + _JITTER * sample.squares[column]
+def _penalised(sample: Sample, rules: Rules, column: int) -> float:
+    """A column's sum of squares, as if `alpha` more rows agreed with the parent's slope."""
+    return sample.squares[column] * (1 + rules.alpha / sample.size + _JITTER)
 
 
 @vectorised
-def _choose_terms(system: System, sample: Sample, data: Data, rules: Rules) -> int:
+def _choose_terms(system: System, sample: Sample, rules: Rules) -> int:
     """Put first the columns that would explain most alone, as many as the node's rows can support."""
-    most = len(rules.columns) if rules.alpha == 0 else min(12 + sample.size // 16, 48)
-    count = 0
+    most = (
+        min(_FEWEST_TERMS + sample.size // _ROWS_A_TERM, _MOST_TERMS) if rules.alpha else len(rules.columns)
+    )
+    terms, strengths, count = system.terms, system.strengths, 0
     for column in rules.columns:
         if sample.squares[column] == 0:
             continue
         system.pulls[column] = dot(sample.values[column], sample.residuals)
-        strength = system.pulls[column] ** 2 / (
-            sample.squares[column] + _penalty(sample, data, rules, column)
-        )
-        place = count
-        while len(rules.columns) > most and place > 0 and system.strengths[place - 1] < strength:
-            system.terms[place], system.strengths[place] = (
-                system.terms[place - 1],
-                system.strengths[place - 1],
-            )
+        strength, place = system.pulls[column] ** 2 / sample.squares[column], count
+        while len(rules.columns) > most and place > 0 and strengths[place - 1] < strength:
+            terms[place], strengths[place] = terms[place - 1], strengths[place - 1]
             place -= 1
-        system.terms[place], system.strengths[place] = column, strength
+        terms[place], strengths[place] = column, strength
         count = min(count + 1, most)
     return count
 
 
 @vectorised
-def correct_slopes(model: np.ndarray, system: System, sample: Sample, data: Data, rules: Rules) -> int:
+def correct_slopes(model: np.ndarray, system: System, sample: Sample, rules: Rules) -> int:
     """Add a ridge fit of the residuals to the model. Its slopes stay in `system`; returns their number."""
-    count = _choose_terms(system, sample, data, rules)
+    count = _choose_terms(system, sample, rules)
     for i in range(count):
         column = system.terms[i]
         for j in range(i):
             system.factor[i, j] = dot(sample.values[column], sample.values[system.terms[j]])
-        system.factor[i, i] = sample.squares[column] + _penalty(sample, data, rules, column)
+        system.factor[i, i] = _penalised(sample, rules, column)
         system.vector[i] = system.pulls[column]
     factorise(system.factor, count)
     solve(system.factor, system.vector, count)

@@ -1,4 +1,4 @@
-"""Kernels that choose a node's split: the best of one random threshold on each of some columns."""
+"""Kernels that choose a node's split: the best of a few random thresholds on each of some columns."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,9 @@ import numpy as np
 from regrow.forests.compiled import random_below, random_fraction
 from regrow.forests.nonlinear.algebra import dot, vectorised, whiten
 from regrow.forests.nonlinear.ridge import Rules, Sample, System
+
+# More draws find a step more exactly, but make the trees more alike.
+_DRAWS = 5
 
 
 class Search(NamedTuple):
@@ -63,17 +66,33 @@ def _line(side: Side, penalty: float) -> tuple[float, float, float]:
 
 
 @vectorised
-def _residual_gain(
-    sample: Sample, system: System, terms: int, search: Search, column: int, cut: float, low: Side, high: Side
-) -> float:
-    """The error that a model on each side would remove.
+def _best_threshold(
+    sample: Sample, column: int, state: np.ndarray, rules: Rules, fewest: float
+) -> tuple[np.float32, float]:
+    """The draw where a line, or for variance splits a level, on each side gains most. None valid gains -1."""
+    penalty = sample.squares[column] / sample.size if rules.on_residuals else np.inf
+    best, best_gain = np.float32(0), -1.0
+    for _ in range(_DRAWS):
+        threshold = _draw_threshold(sample, column, state)
+        low, high = _sides(sample, column, threshold - sample.means[column])
+        if min(low.n, high.n) >= fewest:
+            gain = _line(low, penalty)[2] + _line(high, penalty)[2]
+            if gain > best_gain:
+                best, best_gain = threshold, gain
+    return best, best_gain
 
-    A line along the split column is fitted exactly. The other slopes are judged by a score test, which
-    reuses the node's factorised equations where fitting both sides would need two new ones.
+
+@vectorised
+def _interaction_gain(
+    sample: Sample, system: System, terms: int, search: Search, column: int, cut: float
+) -> float:
+    """The further error removed by letting the other columns' slopes differ between the sides.
+
+    This is a score test: it reuses the node's factorised equations, where a fit to each side needs new ones.
     """
-    penalty = sample.squares[column] / sample.size
-    low_level, low_slope, low_gain = _line(low, penalty)
-    high_level, high_slope, high_gain = _line(high, penalty)
+    low, high = _sides(sample, column, cut)
+    low_level, low_slope, _ = _line(low, sample.squares[column] / sample.size)
+    high_level, high_slope, _ = _line(high, sample.squares[column] / sample.size)
     share = high.n / sample.size
     values, residuals, contrast = sample.values[column], sample.residuals, search.contrast
     for i in range(len(values)):
@@ -82,7 +101,7 @@ def _residual_gain(
         contrast[i] = above if values[i] > cut else below
     for i in range(terms):
         system.vector[i] = dot(sample.values[system.terms[i]], contrast)
-    return low_gain + high_gain + whiten(system.factor, system.vector, terms) / (share * (1 - share))
+    return whiten(system.factor, system.vector, terms) / (share * (1 - share))
 
 
 @vectorised
@@ -98,15 +117,11 @@ def best_split(
         column = order[drawn]
         if sample.squares[column] == 0:
             continue
-        threshold = _draw_threshold(sample, column, search.state)
-        cut = threshold - sample.means[column]
-        low, high = _sides(sample, column, cut)
-        if min(low.n, high.n) < fewest:
+        threshold, gain = _best_threshold(sample, column, search.state, rules, fewest)
+        if gain < 0:
             continue
         if rules.on_residuals:
-            gain = _residual_gain(sample, system, terms, search, column, cut, low, high)
-        else:
-            gain = low.r * low.r / low.n + high.r * high.r / high.n
+            gain += _interaction_gain(sample, system, terms, search, column, threshold - sample.means[column])
         if gain > best_gain:
             best_column, best_threshold, best_gain = column, threshold, gain
         tried += 1

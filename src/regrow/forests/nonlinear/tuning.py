@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from regrow.forests.nonlinear.collinear import Pair, without_repeats
 from regrow.forests.nonlinear.ensemble import Recipe, grow, leaf_inputs
 from regrow.forests.nonlinear.ridge import Data
-from regrow.forests.nonlinear.scaling import evenly_spaced
+from regrow.forests.nonlinear.scaling import Scaling, evenly_spaced
 from regrow.forests.parallel import map_trees, tree_seeds
 
-ALPHAS = (0.001, 0.01, 0.1, 0.5, 2.0, 8.0, 40.0, 300.0, 1e5)
-LEAF_SIZES = (2, 4, 8, 16, 32, 64, 128)
+ALPHAS = (0.01, 0.2, 2.0, 12.0, 80.0, 1000.0, 1e6)
+_LEAF_SIZES = (3, 8, 20, 50, 125)
+_FIRST_ALPHA, _FIRST_LEAF_SIZE = 2, 1
+
+# Leaves grow with the data, so that a forest of a million rows still fits a device.
+_ROWS_TO_LEAF_SIZE = 4000
 
 _PILOT_ROWS = 16_000
-_FOLDS, _TREES_A_FOLD = 4, 3
+_FOLDS, _TREES_A_FOLD = 4, 4
 _BLOCKS = 256
 _FEWEST_ROWS = 20
-# A larger leaf or fewer columns make a smaller file, which is worth this much squared error.
+# A simpler forest is smaller and steadier, which is worth this much squared error.
 _TOLERANCE = 1.01
 
 
@@ -28,6 +33,21 @@ class Choices(NamedTuple):
     alphas: Sequence[float]
     leaf_sizes: Sequence[int]
     columns: Sequence[np.ndarray]
+
+
+def leaf_sizes(n_rows: int, leaf_model: Any) -> list[int]:
+    """Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent."""
+    own = isinstance(leaf_model, str)
+    smallest = max(n_rows // _ROWS_TO_LEAF_SIZE, 0 if own else min(max(n_rows // 16, 10), 250))
+    return sorted({max(size, smallest) for size in _LEAF_SIZES})
+
+
+def column_sets(scaling: Scaling, pairs: list[Pair]) -> list[np.ndarray]:
+    """The columns that vary, then those less the repeats. A leaf model needs one, even if none varies."""
+    varying = np.flatnonzero(scaling.high > scaling.low)
+    if not len(varying):
+        return [np.arange(1)]
+    return [varying, without_repeats(varying, pairs)] if pairs else [varying]
 
 
 def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int | None) -> Recipe:
@@ -43,26 +63,26 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
     def error(alpha: int, size: int, columns: int) -> float:
         return _pilot_error(choosing(pilot, alpha, size, columns), n_trees, seeds, n_jobs)
 
-    alpha, size, columns = len(choices.alphas) // 2, len(choices.leaf_sizes) // 2, 0
+    alpha, size, columns = min(_FIRST_ALPHA, len(choices.alphas) - 1), 0, 0
     if len(recipe.data.targets) < _FEWEST_ROWS:
-        return choosing(recipe, alpha, 0, columns)
-    readings, targets, variances = recipe.data
-    data = Data(evenly_spaced(readings, _PILOT_ROWS), evenly_spaced(targets, _PILOT_ROWS), variances)
-    pilot = recipe._replace(data=data, regressor=None)
+        return choosing(recipe, alpha, size, columns)
+    pilot = recipe._replace(
+        data=Data(*(evenly_spaced(part, _PILOT_ROWS) for part in recipe.data)), regressor=None
+    )
     seeds = tree_seeds(seed % 2**32, _FOLDS * _TREES_A_FOLD)
-    alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas), 1.0)
-    size = _descend(lambda at: error(alpha, at, columns), size, len(choices.leaf_sizes), _TOLERANCE)
-    columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns), _TOLERANCE)
+    size = _descend(lambda at: error(alpha, at, columns), _FIRST_LEAF_SIZE, len(choices.leaf_sizes))
+    alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
+    columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns))
     return choosing(recipe, alpha, size, columns)
 
 
-def _descend(error: Callable[[int], float], start: int, count: int, tolerance: float) -> int:
-    at = start
-    while at > 0 and error(at - 1) * tolerance < error(at):
+def _descend(error: Callable[[int], float], start: int, count: int) -> int:
+    """Step toward simpler choices while they stay near the least error, or else the other way."""
+    at = start = min(start, count - 1)
+    while at + 1 < count and error(at + 1) <= _TOLERANCE * min(map(error, range(start, at + 1))):
+        at += 1
+    while 0 < at <= start and _TOLERANCE * error(at - 1) < error(at):
         at -= 1
-    if at == start:
-        while at + 1 < count and error(at + 1) <= error(at) * tolerance:
-            at += 1
     return at
 
 
