@@ -7,7 +7,7 @@ from regrow.report.charts import axis
 from regrow.report.classes import matrix, tally
 from regrow.report.overlap import overlaps
 from regrow.report.residuals import residuals
-from regrow.report.separation import ranks, separation
+from regrow.report.separation import separation
 from regrow.report.trends import curve_charts, history_chart
 from tests.report.stories import classified, regressed
 
@@ -74,9 +74,9 @@ def test_tennessee_eastman_faults_against_normal(public_data, fault, column):
 
 
 def test_separation_is_the_area_under_the_roc_curve_rescaled():
-    values, second = np.random.default_rng(3).normal(size=(50, 6)), np.arange(50) >= 35
+    values, second = np.random.default_rng(3).normal(size=(50, 6)).round(), np.arange(50) >= 35
     expected = [abs(2 * roc_auc_score(second, column) - 1) for column in values.T]
-    assert separation(ranks(values), second) == pytest.approx(expected)
+    assert separation(values, second) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("classes", [26, 50])

@@ -22,12 +22,9 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return centred / np.maximum(centred.std(axis=0), 1e-9)
 
 
-def separation(ranked: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The gap between the classes' mean ranks in each column, where 1 is the widest possible."""
-    ordered, count = np.sort(ranked, axis=0), second.sum()
-    gap = ranked[second].sum(axis=0)
-    widest = np.where(gap > 0, ordered[-count:].sum(axis=0), ordered[:count].sum(axis=0))
-    return np.abs(gap) / np.maximum(np.abs(widest), 1e-9)
+def separation(values: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each column's area under the ROC curve, rescaled so that 0 is alike and 1 is fully apart."""
+    return 2 * np.abs(_gap(pd.DataFrame(values).rank().to_numpy(), second)) / len(values)
 
 
 def beyond_chance(ranked: np.ndarray, second: np.ndarray, tries: int) -> np.ndarray:

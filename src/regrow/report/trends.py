@@ -63,7 +63,7 @@ def curve_charts(story: Story) -> list[Chart]:
         if len(counts):
             best, some = errors.argmin(), evenly(len(counts), _MOST_POINTS)
             lowest = Series("rings orange", [counts[best]], [errors[best]], f"lowest, at {counts[best]:,.0f}")
-            up = axis("Out-of-bag error", errors, percent if story.labels else None)
+            up = axis("Rows misclassified", errors, percent) if story.labels else axis("1 - R²", errors)
             series = [*_trace("blue", counts[some], errors[some]), lowest]
             charts.append(Chart(title, axis("Features", counts, whole), up, series))
     return charts
