@@ -13,6 +13,7 @@ from regrow.delivery import runner as runner_module
 from regrow.delivery.runner import DeliveryError, Runner
 from regrow.delivery.ship import ship
 from regrow.files import checksum
+from regrow.preprocessing.cells import GAP_WORDS
 
 WARM = {"heat": 15, "pressure": 2, "valve": "open"}  # hot to version 1, but not to version 2
 PYTHONS = [sys.executable, *filter(None, os.environ.get("REGROW_RUNTIMES", "").split(os.pathsep))]
@@ -37,7 +38,7 @@ def test_readings_go_by_name_and_gaps_are_passed_on(deliver, start):
         "confidence": pytest.approx(1 / (1 + math.exp(-1))),
         "unknown": False,
     }
-    for gap in (None, "", " NA ", math.nan):
+    for gap in (None, " NA ", math.nan, *GAP_WORDS):
         assert runner.predict({"heat": gap, "pressure": gap, "valve": gap})["prediction"] == "ok"
     assert runner.predict({"heat": 0, "pressure": 0, "valve": " zu ü "})["prediction"] == "hot"
     assert runner.predict_many([]) == {"prediction": [], "confidence": [], "unknown": []}

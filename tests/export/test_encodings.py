@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from regrow.errors import InputError
 from regrow.export import batch, compact, fast
 from regrow.export.graph import Graph
+from regrow.export.layout import Voters
 from regrow.forests import traversal
 from regrow.forests.nodes import vote_steps
 from tests.export.random_forests import N_FEATURES, random_trees, random_votes, rows_at_thresholds
@@ -14,10 +15,15 @@ from tests.export.random_forests import N_FEATURES, random_trees, random_votes, 
 encodings = pytest.mark.parametrize("encoding", [fast, compact, batch])
 
 
+def voters_of(trees, votes, n_classes):
+    leaf_rows = np.random.default_rng(0).exponential(size=len(votes.starts) - 1)
+    return Voters(trees, votes, leaf_rows, N_FEATURES, n_classes)
+
+
 def model_of(encoding, trees, votes, n_classes):
     graph = Graph()
     X = graph.input("X", np.float32, ["rows", N_FEATURES])
-    shares = encoding.vote_shares(graph, trees, votes, X, (N_FEATURES, n_classes))
+    shares = encoding.vote_shares(graph, voters_of(trees, votes, n_classes), X)
     graph.output("shares", shares, np.float32, ["rows", n_classes])
     graph.output("leaves", encoding.find_leaves(graph, trees, X), np.int64, ["rows", len(trees.starts) - 1])
     return graph.model()
@@ -111,7 +117,7 @@ def test_pure_leaves_take_little_room(encoding, most_bytes):
     random = np.random.default_rng(0)
     trees = random_trees(random, [1000] * 5)
     graph = Graph()
-    encoding.vote_shares(graph, trees, random_votes(random, trees, 5, mixed_share=0), "X", (N_FEATURES, 5))
+    encoding.vote_shares(graph, voters_of(trees, random_votes(random, trees, 5, mixed_share=0), 5), "X")
     assert graph.model().ByteSize() < most_bytes * 5000
 
 

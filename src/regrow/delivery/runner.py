@@ -196,8 +196,8 @@ def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
     if found.dtype.kind != "f":
         return found.tolist() == expected.tolist()
     # Processors round sums differently.
-    slack = 1e-3 * np.ptp(expected)
-    return found.shape == expected.shape and np.allclose(found, expected, rtol=1e-5, atol=slack)
+    relative, absolute = 1e-3 if found.dtype == np.float32 else 1e-6, 1e-3 * np.ptp(expected)
+    return found.shape == expected.shape and np.allclose(found, expected, relative, absolute)
 
 
 def _matrix(

@@ -10,15 +10,15 @@ import numpy as np
 
 from regrow.export import fast
 from regrow.export.graph import Graph
-from regrow.export.layout import list_levels, some_trees, subtree_sizes
-from regrow.forests.nodes import Trees, Votes
+from regrow.export.layout import Voters, list_levels, some_trees, subtree_sizes
+from regrow.forests.nodes import Trees
 
 _SORTING_TREES = 3
 
 
-def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
-    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
-    return _sorted(graph, trees, readings, lambda rows: fast.vote_shares(graph, trees, votes, rows, shape))
+def vote_shares(graph: Graph, voters: Voters, readings: str) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]."""
+    return _sorted(graph, voters.trees, readings, lambda rows: fast.vote_shares(graph, voters, rows))
 
 
 def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regrow.export.chunks import in_chunks
 from regrow.export.graph import Graph
-from regrow.export.layout import leaf_numbers, list_levels, list_splits, share_votes, subtree_sizes
+from regrow.export.layout import Voters, leaf_numbers, list_levels, list_splits, share_votes, subtree_sizes
 from regrow.forests.nodes import Trees, Votes
 
 _FLAT = np.array([-1])
@@ -25,14 +25,13 @@ class Walk(NamedTuple):
     last_ballot: np.int32
 
 
-def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
-    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
-    n_classes = shape[1]
-    ballots, votes = share_votes(trees, votes)
-    walk = _lay_out(trees, ballots)
+def vote_shares(graph: Graph, voters: Voters, readings: str) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]."""
+    ballots, votes = share_votes(voters.trees, voters.votes)
+    walk = _lay_out(voters.trees, ballots)
 
     def count(body: Graph, rows: str) -> str:
-        return _tally(body, votes, _walk(body, walk, rows), n_classes)
+        return _tally(body, votes, _walk(body, walk, rows), voters.n_classes)
 
     return graph.op("Div", in_chunks(graph, [readings], count), np.float32(len(walk.roots)))
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from regrow.errors import InputError
 from regrow.export import batch, compact, fast
 from regrow.export.graph import Graph
+from regrow.export.layout import Voters
 from regrow.export.novelty import add_novelty
 from regrow.export.profiles import DEFAULT, PROFILES
 from regrow.forests.base import Forest
@@ -107,8 +108,10 @@ def _add_vote(
 ) -> str:
     """Add the outputs `label` and `probabilities`, and give the latter."""
     names = label_array(estimator.classes_ if labels is None else labels)
-    shape = readings.width, len(estimator.classes_)
-    shares = _encoding(profile).vote_shares(graph, estimator.trees_, estimator.votes_, readings.name, shape)
+    voters = Voters(
+        estimator.trees_, estimator.votes_, _leaf_rows(estimator), readings.width, len(estimator.classes_)
+    )
+    shares = _encoding(profile).vote_shares(graph, voters, readings.name)
     shares = graph.rename_last(shares, "probabilities")
     label = graph.op("ArgMax", shares, axis=1, keepdims=0)
     if names.dtype != np.int64 or (names != np.arange(len(names))).any():
@@ -116,6 +119,14 @@ def _add_vote(
     graph.output("label", label, names.dtype, ["rows"])
     graph.output("probabilities", shares, np.float32, ["rows", len(names)])
     return shares
+
+
+def _leaf_rows(estimator: Any) -> np.ndarray:
+    """The training rows of each leaf, where the forest counts them; otherwise one for every leaf."""
+    votes = estimator.votes_
+    return np.add.reduceat(
+        getattr(estimator, "leaf_counts_", votes.weights), votes.starts[:-1], dtype=np.float64
+    )
 
 
 def _add_novelty(graph: Graph, estimator: Any, readings: _Readings, shares: str) -> None:

@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 from regrow.export.graph import ML, Graph
 from regrow.export.layout import (
+    Voters,
     leaf_numbers,
     list_splits,
     share_votes,
@@ -20,14 +21,15 @@ from regrow.forests.nodes import Trees, Votes
 _NODES_AN_OPERATOR = 250_000
 
 
-def vote_shares(graph: Graph, trees: Trees, votes: Votes, readings: str, shape: tuple[int, int]) -> str:
-    """Each class's share of the votes, as float32 [rows, classes]. `shape` counts features and classes."""
-    n_features, n_classes = shape
-    trees = _larger_side_second(trees, n_features)
+def vote_shares(graph: Graph, voters: Voters, readings: str) -> str:
+    """Each class's share of the votes, as float32 [rows, classes]."""
+    trees = _likelier_side_second(voters)
     mirrored = graph.op("Concat", readings, graph.op("Neg", readings), axis=1)
 
     def count(group: Trees, aggregate: str) -> str:
-        return _ensemble(graph, group, *share_votes(group, votes), mirrored, n_classes, aggregate)
+        return _ensemble(
+            graph, group, *share_votes(group, voters.votes), mirrored, voters.n_classes, aggregate
+        )
 
     n_trees = len(trees.starts) - 1
     n_groups = min(len(trees.nodes) // _NODES_AN_OPERATOR + 1, n_trees)
@@ -116,17 +118,20 @@ def _list_votes(leaves: np.ndarray, ballots: np.ndarray, votes: Votes) -> tuple[
     return np.repeat(leaves, counts), np.arange(counts.sum()) + np.repeat(first - before, counts)
 
 
-def _larger_side_second(trees: Trees, n_features: int) -> Trees:
-    """The same forest for readings followed by their negatives, with the larger subtree on the false branch.
+def _likelier_side_second(voters: Voters) -> Trees:
+    """The same forest for readings followed by their negatives, with the likelier child on the false branch.
 
-    onnxruntime stores that branch next to its parent and predicts it, and more leaves can be shared.
+    onnxruntime stores that branch next to its parent. But a leaf beside a split always goes on the true
+    branch, where it can be shared.
     """
-    sizes, splits = subtree_sizes(trees), list_splits(trees)
-    swap = sizes[splits.left] > sizes[splits.right]
+    trees = voters.trees
+    rows, splits = subtree_sizes(trees, voters.leaf_rows), list_splits(trees)
+    claims = rows + rows.max() * (trees.nodes["leaf"] < 0)
+    swap = claims[splits.left] > claims[splits.right]
     node, left, right = splits.node[swap], splits.left[swap], splits.right[swap]
     nodes = trees.nodes.copy()
     # x > t exactly when -x <= the float32 just below -t.
-    nodes["feature"][node] += n_features
+    nodes["feature"][node] += voters.n_features
     nodes["threshold"][node] = np.nextafter(-splits.threshold[swap], np.float32(-np.inf))
     nodes[left], nodes[right] = nodes[right], nodes[left]
     return Trees(nodes, trees.starts)

@@ -24,9 +24,11 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     if not isinstance(value, np.ndarray):
         return helper.make_attribute(name, value)
     # make_attribute checks the type of every element, which would be most of a large forest's export time.
-    field = {"f": "floats", "S": "strings", "U": "strings", "O": "strings"}.get(value.dtype.kind, "ints")
-    values = value.tolist() if value.dtype.kind not in "UO" else [text.encode() for text in value.tolist()]
-    return onnx.AttributeProto(name=name, type=field.upper(), **{field: values})
+    if value.dtype.kind == "S":
+        return onnx.AttributeProto(name=name, type="STRINGS", strings=value.tolist())
+    if value.dtype.kind == "i":
+        return onnx.AttributeProto(name=name, type="INTS", ints=value.tolist())
+    return helper.make_attribute(name, value.tolist())
 
 
 class Graph:

@@ -1,4 +1,4 @@
-"""What both encodings need to know about a forest's nodes and leaves."""
+"""What the encodings need to know about a forest's nodes and leaves."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,16 @@ from regrow.forests.nodes import Trees, Votes
 
 # Leaf numbers travel through the graph as float32.
 _MOST_LEAVES = 2**24
+
+
+class Voters(NamedTuple):
+    """A classifier's trees. `leaf_rows` estimates how often each leaf is reached, and affects only speed."""
+
+    trees: Trees
+    votes: Votes
+    leaf_rows: np.ndarray
+    n_features: int
+    n_classes: int
 
 
 class Splits(NamedTuple):
@@ -49,9 +59,9 @@ def list_levels(trees: Trees) -> list[tuple[np.ndarray, np.ndarray]]:
     return levels
 
 
-def subtree_sizes(trees: Trees) -> np.ndarray:
-    """How many leaves lie under each node."""
-    sizes = np.ones(len(trees.nodes), np.int64)
+def subtree_sizes(trees: Trees, weights: np.ndarray | None = None) -> np.ndarray:
+    """How many leaves lie under each node, or the sum of those leaves' weights."""
+    sizes = np.ones(len(trees.nodes), np.int64) if weights is None else weights[trees.nodes["leaf"]]
     for parents, left in reversed(list_levels(trees)):
         sizes[parents] = sizes[left] + sizes[left + 1]
     return sizes
