@@ -14,7 +14,7 @@ RARE_ROWS = 30
 
 
 def left_out(data: Split, label: int, seed: int) -> dict[str, float]:
-    """AUROC for telling one untrained class from the rest; then rates at a threshold set for 1% false alarms."""
+    """AUROC for telling one untrained class from the rest, and rates at the calibrated threshold."""
     X, y, unknown = (
         data.X_train[data.y_train != label],
         data.y_train[data.y_train != label],

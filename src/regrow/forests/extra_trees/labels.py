@@ -15,7 +15,7 @@ def merge_classes(known: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndar
     ([1, 5, 'bent', 'worn'], [0, 1], [3, 2, 3])
     """
     given, indices = np.unique(y, return_inverse=True)
-    if known.dtype.kind == given.dtype.kind:
+    if known.dtype.kind == given.dtype.kind != "O":
         classes = np.union1d(known, given)
     elif set(given.tolist()) <= set(known.tolist()):
         classes = known
@@ -23,7 +23,7 @@ def merge_classes(known: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndar
         labels = sorted({*known.tolist(), *given.tolist()}, key=_numbers_first)
         one_type = len({type(label) for label in labels}) == 1
         numbers = not any(isinstance(label, str | bool) for label in labels)
-        classes = np.array(labels, dtype=None if one_type or numbers else object)
+        classes = np.array(labels, dtype=None if (one_type or numbers) and known.dtype != object else object)
     place = {label: index for index, label in enumerate(classes.tolist())}
     moved, found = (np.array([place[each] for each in part.tolist()], np.int32) for part in (known, given))
     return classes, moved, found[indices]
