@@ -8,6 +8,7 @@ from regrow.tasks.admit import admit_again, admit_fresh
 from regrow.tasks.export import export
 from regrow.tasks.gate import Trial, gate, labels_at_fault
 from regrow.tasks.holdout import hold_out
+from regrow.tasks.plan import Candidate
 from regrow.tasks.publish import publish, reject
 from regrow.tasks.replay import replay
 from regrow.tasks.select import select
@@ -28,14 +29,21 @@ def attempt(draft: Draft, columns: Columns, rows: np.ndarray, retrain: bool) -> 
     """Hold out, replay and increment or else select and train, export, gate."""
     plan = hold_out(draft, columns, rows)
     if not retrain and (previous := replay(plan)):
-        candidate = increment(previous)
-        trial = gate(candidate, export(candidate))
+        trial = _judged(increment(previous))
         if not trial.failures:
             return trial
         draft.note(
             f"The increment failed a gate ({why_it_failed(trial)}), so the forest was retrained in full."
         )
-    candidate = train(*select(plan))
+    trial, published = _judged(train(*select(plan, {}))), draft.published()
+    comparable = published and published.settings == draft.settings.recipe and not draft.settings.eliminate
+    if trial.failures and published and comparable and published.forest != trial.candidate.chosen:
+        # Good rows must not be blamed for a close call between parameters that went the other way.
+        return _judged(train(*select(plan, published.forest)))
+    return trial
+
+
+def _judged(candidate: Candidate) -> Trial:
     return gate(candidate, export(candidate))
 
 

@@ -53,7 +53,7 @@ def pipeline(function: Callable[..., Outcome]) -> Flow:
     tracked.__annotations__ = {
         name: kind for name, kind in function.__annotations__.items() if name != "return"
     }
-    return flow(tracked, name=function.__name__, flow_run_name=run_name, persist_result=False)
+    return flow(name=function.__name__, flow_run_name=run_name, persist_result=False)(tracked)
 
 
 def run(chosen: Flow, **parameters: Any) -> Outcome:

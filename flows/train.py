@@ -21,6 +21,10 @@ def train(
     model: str,
     files: list[str] | None = None,
     target: str | None = None,
+    kind: str | None = None,
+    ignore: list[str] | None = None,
+    group: str | None = None,
+    time: str | None = None,
     holdout: str | None = None,
     settings: dict[str, Any] | None = None,
 ) -> Outcome:
@@ -30,13 +34,21 @@ def train(
         model: The model folder.
         files: Labelled tables.
         target: The column to predict. Needed the first time.
+        kind: extra-trees, nonlinear or id3.
+        ignore: Columns that are not features, besides those ignored already.
+        group: The column whose groups are held out whole.
+        time: The column by which the latest rows are held out.
         holdout: A labelled table for the gates, never trained on.
-        settings: Changes to regrow.toml, such as {"kind": "id3", "gates.retention": 0.99}.
+        settings: Changes to regrow.toml, such as {"n_estimators": 50, "gates.retention": 0.99}.
     """
     paths = [Path(name) for name in [*(files or []), *filter(None, [holdout])]]
-    with editing(
-        model, ({"target": target} if target else {}) | (settings or {}), create=bool(files)
-    ) as draft:
+    named = {"target": target, "kind": kind, "group": group, "time": time}
+    changes = (settings or {}) | {name: value for name, value in named.items() if value}
+    with editing(model, changes, create=bool(files)) as draft:
+        if ignore:
+            draft.change_settings(
+                changes | {"ignore": list(dict.fromkeys([*draft.settings.ignore, *ignore]))}
+            )
         stored = bool(draft.catalog.batches)
         batches = [] if stored else read_first(draft, paths)
         columns = current_columns(draft, retrain=True)

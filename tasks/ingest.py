@@ -18,7 +18,7 @@ from regrow.tables.cells import to_numbers, to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_table
 from regrow.tasks.step import step
-from regrow.wording import counted
+from regrow.wording import counted, shortened
 
 _FEWEST_CLASHES = 10
 
@@ -111,6 +111,9 @@ def _describe(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOption
         return entries.assign(label="", value=to_numbers(target))
     known = draft.rows.loc[draft.rows["state"] != "withdrawn", "label"].drop_duplicates()
     labels = respelt(target, known)
+    if len(others := target[labels != target].drop_duplicates()):
+        read_as = (f"{other!r} as {labels[place]!r}" for place, other in others.items())
+        draft.note(f"{path.name}: read the label {shortened(read_as)}.")
     check_classes(renamed(labels, settings.labels), set(renamed(known, settings.labels)), settings, path.name)
     return entries.assign(label=labels, value=np.nan)
 

@@ -1,6 +1,6 @@
 """Fit the encoding, and choose the features and how many a split tries, on out-of-bag error."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,8 @@ class Examples(NamedTuple):
 
 
 @step("Choosing features")
-def select(plan: Plan) -> tuple[Candidate, Examples]:
-    """A candidate whose forest is ready to be fitted, and what to fit it on."""
+def select(plan: Plan, chosen: dict[str, Any]) -> tuple[Candidate, Examples]:
+    """A candidate ready to be fitted, and what to fit it on. Parameters in `chosen` are not chosen again."""
     settings, table = plan.settings, plan.table("training")
     if len(table) < 2:
         raise InputError(
@@ -38,12 +38,14 @@ def select(plan: Plan) -> tuple[Candidate, Examples]:
     labels = [] if settings.is_regression else _labels(plan, table)
     encoding = fit_encoding(table, settings)
     forest = new_forest(settings, encoding, settings.n_jobs)
-    candidate = Candidate(plan, "full training", forest, encoding, labels, table.index.to_numpy(), {}, [])
+    candidate = Candidate(
+        plan, "full training", forest, encoding, labels, table.index.to_numpy(), dict(chosen), []
+    )
     X, y = encode(table, encoding), plan.targets(table, labels)
     _screen(candidate, table, y)
     if settings.eliminate:
         X = _eliminate(candidate, X, y)
-    if settings.max_features is None:
+    if settings.max_features is None and not chosen:
         best, candidate.curves["Features tried at a split"] = choose_feature_count(candidate.forest, X, y)
         candidate.chosen["max_features"] = best
     candidate.forest.set_params(**candidate.chosen)

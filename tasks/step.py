@@ -30,7 +30,7 @@ def step(doing: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             progress.info(doing)
             if not in_flow_run():
                 return function(*args, **kwargs)
-            tracked: Any = task(function, task_run_name=doing, cache_policy=NO_CACHE, persist_result=False)
+            tracked: Any = task(task_run_name=doing, cache_policy=NO_CACHE, persist_result=False)(function)
             # Quoted, so that Prefect neither walks nor copies tables of a million rows.
             return tracked(*map(quote, args), **{name: quote(value) for name, value in kwargs.items()})
 

@@ -8,10 +8,12 @@ from regrow.store.ledger import on_side
 from regrow.tasks.plan import Candidate
 from regrow.tasks.select import Examples
 from regrow.tasks.step import step
+from regrow.wording import shortened
 
-# Fewer held-out rows than this set an interval less well than the out-of-bag rows do.
-_FEWEST_ROWS_FOR_INTERVALS = 300
-_FEWEST_ORDERED_ROWS_FOR_INTERVALS = 30
+# Fewer held-out rows than this set an interval less well than out-of-bag rows do, where those can be trusted.
+_ROWS_THAT_BEAT_OUT_OF_BAG = 300
+_FEWEST_ROWS_FOR_INTERVALS = 30
+_TREES_THAT_STEADY_OUT_OF_BAG = 50
 
 
 @step("Training")
@@ -19,7 +21,7 @@ def train(candidate: Candidate, examples: Examples) -> Candidate:
     candidate.forest.fit(examples.X, examples.y)
     _calibrate(candidate)
     if candidate.plan.settings.is_regression:
-        _diagnose(candidate, examples)
+        _describe_regression(candidate, examples)
     return candidate
 
 
@@ -44,8 +46,9 @@ def _calibrate(candidate: Candidate) -> None:
     if not settings.is_regression:
         candidate.forest.calibrate_novelty(held.X, settings.false_alarm_rate)
         return
-    ordered = settings.time or settings.group  # then out-of-bag rows have close relatives in the bag
-    enough = len(held.y) >= (_FEWEST_ORDERED_ROWS_FOR_INTERVALS if ordered else _FEWEST_ROWS_FOR_INTERVALS)
+    # In a series or in groups, out-of-bag rows have close relatives in the bag.
+    trusted = not (settings.time or settings.group) and settings.n_estimators >= _TREES_THAT_STEADY_OUT_OF_BAG
+    enough = len(held.y) >= (_ROWS_THAT_BEAT_OUT_OF_BAG if trusted else _FEWEST_ROWS_FOR_INTERVALS)
     candidate.forest.calibrate_interval(*(held if enough else (None, None)), coverage=settings.coverage)
 
 
@@ -54,5 +57,29 @@ def _examples(candidate: Candidate, side: str) -> Examples:
     return Examples(encode(table, candidate.encoding), candidate.plan.targets(table, candidate.labels))
 
 
-def _diagnose(candidate: Candidate, examples: Examples) -> None:
-    pass
+def _describe_regression(candidate: Candidate, examples: Examples) -> None:
+    from regrow.forests.nonlinear.diagnosis import diagnose_residuals  # a classifier's run need not load it
+
+    forest, names = candidate.forest, [each.name for each in candidate.encoding.feature_inputs]
+    candidate.chosen |= {"alpha": float(forest.alpha_), "min_samples_leaf": int(forest.min_samples_leaf_)}
+    pairs = [
+        f"{names[i]!r} and {names[j]!r} ({r:.3f})"
+        for i, j, r in forest.collinear_pairs_
+        if names[i] != names[j]
+    ]
+    if pairs and not candidate.plan.window:  # neighbouring lags always are
+        candidate.notices.append(f"Columns that nearly repeat each other: {shortened(pairs)}.")
+    found = diagnose_residuals(forest, *examples, *_examples(candidate, "holdout"))
+    if not found.enough_rows:
+        candidate.diagnosis = "There are too few held-out rows to look for structure in the residuals."
+    elif not found.plain_leaves_structure:
+        candidate.diagnosis = "A plain forest leaves no clear structure in its residuals here."
+    else:
+        candidate.diagnosis = (
+            f"Structure in its residuals makes up {found.plain_structure:.0%} of a plain forest's error. "
+            + (
+                "These leaves removed it."
+                if found.structure_removed
+                else f"With these leaves {found.remaining_structure:.0%} remains."
+            )
+        )

@@ -22,12 +22,14 @@ from regrow.wording import counted, listed, shortened
 def validate(draft: Draft, ids: np.ndarray, columns: Columns) -> None:
     rows, problems = draft.rows, _problems(draft, ids, columns)
     _refuse_to_lose_a_class(draft, ids, problems)
-    reasons = (problems["column"] + ": " + problems["what"]).groupby(problems["row"]).agg("; ".join)
+    reasons = (
+        ("; " + problems["column"] + ": " + problems["what"]).astype(object).groupby(problems["row"]).sum()
+    )
     was_invalid = (rows["state"] == "quarantined").to_numpy()
     valid = ids[~np.isin(ids, reasons.index)]
     mark(rows, valid[was_invalid[valid]], "held", "not tried yet", "new")
     mark(rows, reasons.index, "quarantined")
-    rows.loc[reasons.index, "reason"] = reasons
+    rows.loc[reasons.index, "reason"] = reasons.astype("str").str[2:]
     stale = replaced_by(rows, valid)
     mark(
         rows,

@@ -12,7 +12,7 @@ from regrow.schemas.settings import GateSettings
 
 
 def answers(sizes, wrong_now=(), wrong_before=(), best=None, new=()):
-    """Class `k` has `sizes[k]` rows, of which the first `wrong[k]` are taken for the last class or the first."""
+    """Class `k` has `sizes[k]` rows, of which `wrong[k]` are taken for the last class or the first."""
     truth = np.repeat(np.arange(len(sizes)), sizes)
     place = np.concatenate([np.arange(size) for size in sizes])
     other = np.where(truth == len(sizes) - 1, 0, len(sizes) - 1)

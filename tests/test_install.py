@@ -90,6 +90,7 @@ def test_each_use_imports_only_what_it_needs(tmp_path):
     heavy = {"prefect", "numba", "sklearn", "pandera"}
     assert not command("--help") & {*heavy, "numpy", "pydantic"}
     assert not command("status", "--model", plant.model) & {*heavy, "pandas", "numpy"}
+    assert not command("update", "--model", plant.model) & {"numba", "sklearn", "pandera"}
     assert not command("predict", path, "--model", plant.model) & heavy
     estimators = (
         "from regrow import IncrementalExtraTreesClassifier, ID3ForestClassifier, NonlinearForestRegressor"
@@ -105,6 +106,7 @@ def test_telemetry_is_off_unless_the_user_turns_it_on():
     }
     code = (
         "import os, regrow.flows.update, prefect.settings as s; now = s.get_current_settings(); "
-        "print(now.server.analytics_enabled, now.cloud.enable_orchestration_telemetry, os.environ['ORT_DISABLE_TELEMETRY'])"
+        "print(now.server.analytics_enabled, now.cloud.enable_orchestration_telemetry, "
+        "os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     assert call(sys.executable, "-c", code, env=clean).split() == ["False", "False", "1"]

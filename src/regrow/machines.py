@@ -30,7 +30,7 @@ def readings(condition: str, rows: int, seed: int) -> pd.DataFrame:
     """One row for each measurement, over a range of speeds, loads and fault severities."""
     random = np.random.default_rng(seed)
     severity = random.uniform(0.3, 1, rows)
-    fault = Signature(*(strength * severity for strength in CONDITIONS[condition]))
+    fault = Signature._make(strength * severity for strength in CONDITIONS[condition])
 
     def scatter(spread: float) -> np.ndarray:
         return random.lognormal(0, spread, rows)

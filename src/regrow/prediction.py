@@ -82,7 +82,7 @@ class Predictor:
             columns = {
                 "prediction": pd.array(outputs["label"], "str"),
                 "confidence": outputs["probabilities"].max(axis=1).astype(np.float64).round(4),
-                "unknown": outputs["novelty"] > np.float32(manifest.novelty_threshold),
+                "unknown": outputs["novelty"] > np.float64(manifest.novelty_threshold),
             }
         found = departures(chunk.inputs, manifest)
         self.repairs.update({f"{each.column}: {each.what}": int(each.rows.sum()) for each in found})

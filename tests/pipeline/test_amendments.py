@@ -88,6 +88,12 @@ def test_changed_settings_keep_the_users_comments(trained):
     assert "'max_depth' has changed" in trained.update(rows("cavitation")).out
 
 
+def test_ignoring_one_more_column_keeps_the_others_out(trained):
+    trained.run("train", "--ignore", "s5")
+    trained.run("train", "--ignore", "s4")
+    assert trained.status["features"] == ["s0", "s1", "s2", "s3"]
+
+
 def test_old_versions_are_deleted_but_never_rows(trained):
     trained.edit("keep_versions = 50", "keep_versions = 2")
     for seed in (1, 2, 3):

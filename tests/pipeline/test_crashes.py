@@ -1,4 +1,4 @@
-"""Whatever stops an update, the folder has the old version or the new one, and the next run finishes the job."""
+"""Whatever stops an update, the folder has the old version or the new, and the next run finishes it."""
 
 import errno
 import itertools
@@ -17,7 +17,7 @@ from tests.plant import Plant, rows, stack
 KILLS = int(os.environ.get("REGROW_KILLS", "4"))
 # Says when its imports are done, so that the kills land in the update itself.
 UPDATE = (
-    "import sys, regrow.flows.update, regrow.cli.main as cli; "
+    "import sys, regrow.flows.update, regrow.flows.updating, regrow.cli.main as cli; "
     "print('ready', flush=True); sys.stdin.readline(); cli.main()"
 )
 

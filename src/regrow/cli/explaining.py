@@ -92,7 +92,7 @@ def _condition(condition: Range | Among, manifest: Manifest) -> str:
 
     def holds(values: Any) -> np.ndarray:
         if isinstance(condition, Among):
-            return np.isin(np.float32(values), np.float32(list(condition.codes)))
+            return np.isin(np.array(values, np.float32), np.array(list(condition.codes), np.float32))
         return (condition.low < np.array(values)) & (np.array(values) <= condition.high)
 
     if isinstance(column, NumberInput):

@@ -88,8 +88,8 @@ def explain(
 
     predictor = _predictor(model, set_)
     forest = published_forest(predictor.folder, predictor.manifest, n_jobs=1)
-    usual = version_rows(predictor.folder).usual
-    usual = usual if len(usual) else None
+    stored = version_rows(predictor.folder).usual
+    usual = stored if len(stored) else None
     if file:
         show_row(forest, predictor, file, row, usual)
     else:

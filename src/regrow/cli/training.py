@@ -27,8 +27,7 @@ def train(
 
     With no FILE, the stored rows are used.
     """
-    named = {"kind": kind, "ignore": ignore, "group": group, "time": time}
-    settings = assignments(set_) | {name: value for name, value in named.items() if value}
+    settings = assignments(set_)
     from regrow.flows.train import train
 
     _run(
@@ -36,6 +35,10 @@ def train(
         model,
         files=[*map(absolute, files or [])],
         target=target,
+        kind=kind,
+        ignore=ignore,
+        group=group,
+        time=time,
         holdout=holdout and absolute(holdout),
         settings=settings,
     )

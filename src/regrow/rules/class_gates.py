@@ -75,7 +75,7 @@ def first_version_gates(answers: Answers) -> list[Gate]:
                 detail="balanced accuracy against chance",
             )
         ]
-    balanced = np.mean(np.bincount(answers.truth, answers.right, size)[present] / counts[present])
+    balanced = (np.bincount(answers.truth, answers.right, size)[present] / counts[present]).mean()
     shares, chance = np.bincount(answers.candidate, minlength=size)[present] / rows, 1 / present.sum()
     noise = np.sqrt(np.sum(shares * (1 - shares) / counts[present])) * chance
     clear = balanced > chance and ndtr((chance - balanced) / max(noise, 1e-12)) < CHANCE

@@ -92,8 +92,8 @@ class Sides:
             tally(self.sides == NONE),
         )
         in_blocks = (trained > 0) & (held > 0)
-        is_held = ((held > 0) & ~in_blocks).any(axis=1)
-        free = ~is_held & ~(trained > 0).any(axis=1)
+        is_held = held.sum(axis=1, where=~in_blocks) > 0
+        free = ~is_held & (trained.sum(axis=1) == 0)
         self._pick_groups(
             trained + held + fresh, held.sum(axis=0) + fresh[is_held].sum(axis=0), is_held, free
         )

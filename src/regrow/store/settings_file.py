@@ -22,7 +22,7 @@ from regrow.tables.options import ReadOptions
 from regrow.wording import suggestion
 
 _TABLES: dict[str, type[BaseModel]] = {"gates": GateSettings, "device": DeviceSettings, "files": ReadOptions}
-_FIELDS = {name: field for name, field in Settings.model_fields.items() if name not in _TABLES} | {
+FIELDS = {name: field for name, field in Settings.model_fields.items() if name not in _TABLES} | {
     f"{table}.{name}": field for table, model in _TABLES.items() for name, field in model.model_fields.items()
 }
 _HEADINGS = {
@@ -68,7 +68,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {text} has no value. Write it as --set KEY=VALUE.")
     name = ".".join(_path_of(name))
-    field = _FIELDS.get(name)
+    field = FIELDS.get(name)
     if field and get_origin(field.annotation) is list and not value.startswith("["):
         return name, [_parse_value(part.strip()) for part in value.split(",") if part.strip()]
     if name == "device.runtime":  # as a number, 1.20 would be 1.2
@@ -113,14 +113,14 @@ def template(settings: Settings) -> str:
         for name in names:
             key, value = name.rpartition(".")[2], values[name]
             assignment = f"# {key} =" if value is None else f"{key} = {_toml(value).as_string()}"
-            lines += [f"# {_FIELDS[name].description}", assignment, ""]
+            lines += [f"# {FIELDS[name].description}", assignment, ""]
     return "\n".join(lines)
 
 
 def _path_of(name: str) -> list[str]:
     """A setting in a table may go by its own name, where that is not ambiguous."""
-    matches = [full for full in _FIELDS if full.endswith(f".{name}")]
-    return (matches[0] if name not in _FIELDS and len(matches) == 1 else name).split(".", 1)
+    matches = [full for full in FIELDS if full.endswith(f".{name}")]
+    return (matches[0] if name not in FIELDS and len(matches) == 1 else name).split(".", 1)
 
 
 def _parse_value(text: str) -> Any:
@@ -152,6 +152,6 @@ def _explain(error: ValidationError, path: Path, changes: Mapping[str, Any]) -> 
     if problem["type"] == "missing":
         return "No target column is named. Name it with --target COLUMN."
     if problem["type"] == "extra_forbidden":
-        hint = suggestion(name, _FIELDS) or suggestion(name.rpartition(".")[2], _FIELDS)
+        hint = suggestion(name, FIELDS) or suggestion(name.rpartition(".")[2], FIELDS)
         return f"There is no setting {name!r} ({where}).{hint or ' Remove it.'}"
     return f"The setting {name} = {problem['input']!r} ({where}) is not valid: {problem['msg']}. Correct it."

@@ -14,15 +14,23 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    encoding: str = Field("utf-8", description="Encoding of text files, such as gb18030, cp1252 or utf-16.")
-    separator: str | None = Field(
-        None, description='What separates cells in text files: one character, "tab" or "space".'
+    encoding: str = Field(
+        default="utf-8", description="Encoding of text files, such as gb18030, cp1252 or utf-16."
     )
-    decimal: Literal[".", ","] | None = Field(None, description='The decimal mark: "." or ",".')
-    sheet: str | None = Field(None, description="Name of the sheet to read from a workbook.")
-    header_row: int | None = Field(None, ge=1, description="Line or row that holds the column names, from 1.")
-    columns: tuple[str, ...] = Field((), description="Column names, in order, for files with no header.")
-    day_first: bool | None = Field(None, description="Whether 01/02/2024 is 1 February (true) or 2 January.")
+    separator: str | None = Field(
+        default=None, description='What separates cells in text files: one character, "tab" or "space".'
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description='The decimal mark: "." or ",".')
+    sheet: str | None = Field(default=None, description="Name of the sheet to read from a workbook.")
+    header_row: int | None = Field(
+        default=None, ge=1, description="Line or row that holds the column names, from 1."
+    )
+    columns: tuple[str, ...] = Field(
+        default=(), description="Column names, in order, for files with no header."
+    )
+    day_first: bool | None = Field(
+        default=None, description="Whether 01/02/2024 is 1 February (true) or 2 January."
+    )
 
     @field_validator("encoding")
     @classmethod

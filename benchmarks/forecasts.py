@@ -1,0 +1,72 @@
+"""Forecasts on the two hourly series, through the pipeline, against the last value and a random forest.
+
+The first four fifths of each series train, and the last fifth is scored. regrow holds out the latest
+fifth of what it is given; the random forest trains on all of it, on the same lag windows.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
+
+from benchmarks.datasets import read
+from benchmarks.measure import arguments, show
+from regrow.flows.train import train
+from regrow.prediction import Chunk, Predictor
+from regrow.preprocessing.encode import encode
+from regrow.store.folder import ModelFolder
+from regrow.tables.options import ReadOptions
+
+SERIES = ["beijing_pm25", "air_quality"]
+LAGS = 24
+
+
+def usable(predictor: Predictor, path: Path) -> Chunk:
+    """The rows that have a target and a window with no gap in it."""
+    (chunk,) = predictor.read(path, labelled=True)
+    keep = chunk.whole & np.isfinite(predictor.actual(chunk.raw)) & chunk.inputs.notna().all(axis=1)
+    return Chunk(chunk.raw[keep], chunk.inputs[keep], chunk.whole[keep])
+
+
+def compare(table: pd.DataFrame, horizon: int, home: Path) -> dict[str, float]:
+    cut = len(table) * 4 // 5
+    table[:cut].to_csv(home / "earlier.csv", index=False)
+    table[cut:].to_csv(home / "later.csv", index=False)
+    settings = {
+        "kind": "nonlinear",
+        "time": "time",
+        "lags": LAGS,
+        "horizon": horizon,
+        "missing_markers": [-200],
+    }
+    train.fn(str(home / "model"), [str(home / "earlier.csv")], "target", settings=settings)
+    predictor = Predictor(ModelFolder(home / "model"), ReadOptions())
+    earlier, later = (usable(predictor, home / name) for name in ("earlier.csv", "later.csv"))
+    peer = RandomForestRegressor(n_jobs=-1, random_state=0)
+    peer.fit(encode(earlier.inputs, predictor.manifest), predictor.actual(earlier.raw))
+    forecasts = {
+        "regrow": predictor.answer(later)["prediction"],
+        "random forest": peer.predict(encode(later.inputs, predictor.manifest)),
+        "last value": later.inputs["target[t]"],
+    }
+    actual = predictor.actual(later.raw)
+    return {"rows": len(actual)} | {
+        name: np.sqrt(np.mean((each - actual) ** 2)) for name, each in forecasts.items()
+    }
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--horizons", type=int, nargs="+", default=[1, 6])
+    options, results = parser.parse_args(), {}
+    for name in SERIES:
+        for horizon in options.horizons:
+            with tempfile.TemporaryDirectory() as home:
+                results[name, horizon] = compare(read(options.data, name), horizon, Path(home))
+    show("RMSE on later rows, by series and hours ahead", pd.DataFrame(results).T)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""The manual's examples run, top to bottom, and its reference matches the code."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from regrow.cli.main import app
+from regrow.store.settings_file import FIELDS
+from tests.plant import regrow
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Blocks marked `py` or `shell` need a server or a device, and have tests of their own.
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in EXAMPLE.findall(page.read_text()):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            result = regrow(*arguments)
+            assert (program, result.status) == ("regrow", 3 if "# exits 3" in line else 0), line + result.text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_setting_and_command_is_in_the_reference():
+    documented = re.findall(r"^\| `([\w.]+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert sorted(documented) == sorted(FIELDS)
+    documented = re.findall(
+        r"^\| `(\w+)", (ROOT / "docs/commands.md").read_text().split("## ")[0], re.MULTILINE
+    )
+    assert sorted(documented) == sorted(command.callback.__name__ for command in app.registered_commands)
