@@ -60,11 +60,6 @@ def drawable(values: ArrayLike) -> np.ndarray:
     return np.abs(np.asarray(values, float)) < _LARGEST
 
 
-def evenly(count: int, most: int) -> np.ndarray:
-    """At most `most` places out of `count`, evenly spaced and in order."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
 def axis(title: str, values: ArrayLike, label: Callable[[float, float], str] | None = None) -> Axis:
     """It spans `values`. `label` words a tick from its value and the step, or gives "" to drop it."""
     known = np.asarray(values, float)[drawable(values)]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.report.charts import Chart, Series, axis, drawable, evenly, unmarked
+from regrow.preprocessing.cells import thinned
+from regrow.report.charts import Chart, Series, axis, drawable, unmarked
 from regrow.report.classes import Tally
 from regrow.report.separation import FOLDS, beyond_chance, main_directions, ranks, separation, unseen_scores
 from regrow.report.story import Story
@@ -69,7 +70,7 @@ def _overlap(pair: tuple[str, str], answers: Tally, columns: list[pd.Series]) ->
         for rows, other in zip(members, pair[::-1], strict=True)
     ]
     found = Overlap(pair, [len(rows) for rows in members], mistaken, len(columns))
-    some = [rows[evenly(len(rows), _MOST_ROWS)] for rows in members]
+    some = [rows[thinned(len(rows), _MOST_ROWS)] for rows in members]
     readings = [each for column in columns for each in _readings(column, np.concatenate(some))]
     if min(found.rows) < FOLDS or not readings:
         return found

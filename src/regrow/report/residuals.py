@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.report.charts import Chart, Series, axis, drawable, evenly
+from regrow.preprocessing.cells import thinned
+from regrow.report.charts import Chart, Series, axis, drawable
 from regrow.report.story import Story
 
 _MOST_POINTS = 800
@@ -30,7 +31,7 @@ def residuals(story: Story) -> Residuals | None:
         return None
     errors, order = actual - predicted, np.arange(1, len(actual) + 1)
     sizes = np.abs(errors)
-    drawn = np.union1d(evenly(len(sizes), _MOST_POINTS), np.argsort(sizes, kind="stable")[-_WORST_POINTS:])
+    drawn = np.union1d(thinned(len(sizes), _MOST_POINTS), np.argsort(sizes, kind="stable")[-_WORST_POINTS:])
     outside = ((actual < lower) | (actual > upper))[drawn]
     groups = drawn[~outside], drawn[outside]
     charts = [

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.report.charts import Chart, Series, axis, drawable, evenly, percent, whole
+from regrow.preprocessing.cells import thinned
+from regrow.report.charts import Chart, Series, axis, drawable, percent, whole
 from regrow.report.story import Story
 
 SCORES = {
@@ -61,7 +62,7 @@ def curve_charts(story: Story) -> list[Chart]:
         points = np.array(sorted(curve), float).reshape(-1, 2)
         counts, errors = points[drawable(points[:, 1])].T
         if len(counts):
-            best, some = errors.argmin(), evenly(len(counts), _MOST_POINTS)
+            best, some = errors.argmin(), thinned(len(counts), _MOST_POINTS)
             lowest = Series("rings orange", [counts[best]], [errors[best]], f"lowest, at {counts[best]:,.0f}")
             up = axis("Rows misclassified", errors, percent) if story.labels else axis("1 - R²", errors)
             series = [*_trace("blue", counts[some], errors[some]), lowest]
