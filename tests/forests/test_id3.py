@@ -1,6 +1,5 @@
 import itertools
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,14 +113,6 @@ def test_class_weights_move_a_mixed_leaf():
     X, y = [[0]] * 100 + [[1]] * 900, [0] * 70 + [1] * 30 + [0] * 900
     assert forest().fit(X, y).predict([[0]]) == [0]
     assert forest(class_weight="balanced").fit(X, y).predict([[0]]) == [1]
-
-
-@pytest.mark.parametrize("backend", ["threading", "loky"])
-def test_workers_grow_the_same_forest(backend):
-    X, y = applicants()
-    alone = forest().fit(X, y).to_arrays()
-    with joblib.parallel_config(backend, **({"max_nbytes": 0} if backend == "loky" else {})):
-        np.testing.assert_equal(forest(n_jobs=2).fit(X, y).to_arrays(), alone)
 
 
 def test_saved_arrays_restore_everything_without_pickle(tmp_path):

@@ -18,7 +18,6 @@ from regrow.forests.importance import out_of_bag_votes, permutation_importances,
 _SAMPLE_ROWS = 2000
 _LEAST_ROWS_A_CLASS = 10
 _TRIAL_TREES = 20
-_LADDER = 0.5, 1, 2, 4
 # In standard errors. The bar is high because a small forest on few rows flatters the higher counts.
 _CLEARLY_BETTER_COUNT = 3.0
 _CLEARLY_LOSES_A_CLASS = 2.0
@@ -113,22 +112,35 @@ def choose_feature_count(estimator: Any, X: Any, y: Any) -> FeatureCount:
     Small forests on a bounded sample try a few counts. Of those that beat the estimator's own, the nearest
     to it that is as good as the best wins.
     """
-    rows = _sample(np.ravel(y), is_classifier(estimator), check_random_state(estimator.random_state))
-    X, y = _safe_indexing(X, rows), np.ravel(y)[rows]
-    available = how_many(getattr(estimator, "features_per_tree", None), np.shape(X)[1])
-    own = how_many(estimator.max_features, available)
-    counts = {how_many(int(own * times), available) for times in _LADDER}
-    forest = _bootstrapped(estimator).set_params(n_estimators=min(_TRIAL_TREES, estimator.n_estimators))
-    errors = {}
-    for count in sorted(counts, key=lambda count: (abs(count - own), count)):
-        errors[count] = _row_errors(forest.set_params(max_features=count).fit(X, y), X, y)
-        if not is_classifier(forest):  # or else it would search for these again at every count
-            forest.set_params(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
+    errors = _trials(estimator, X, y)
+    own = next(iter(errors))
     curve = {count: float(np.nanmean(each)) for count, each in errors.items()}
     better = [count for count in errors if _lead(errors[count], errors[own]) > _CLEARLY_BETTER_COUNT] or [own]
     best = min(better, key=curve.__getitem__)
     chosen = next(count for count in better if _lead(errors[best], errors[count]) <= _CLEARLY_BETTER_COUNT)
     return FeatureCount(chosen, sorted(curve.items()))
+
+
+def _trials(estimator: Any, X: Any, y: Any) -> dict[int, np.ndarray]:
+    """Row errors at the estimator's own count; at twice that; then further up if it helped, or else down."""
+    rows = _sample(np.ravel(y), is_classifier(estimator), check_random_state(estimator.random_state))
+    X, y = _safe_indexing(X, rows), np.ravel(y)[rows]
+    available = how_many(getattr(estimator, "features_per_tree", None), np.shape(X)[1])
+    own = how_many(estimator.max_features, available)
+    forest = _bootstrapped(estimator).set_params(n_estimators=min(_TRIAL_TREES, estimator.n_estimators))
+    errors: dict[int, np.ndarray] = {}
+
+    def attempt(times: float) -> float:
+        count = how_many(int(own * times), available)
+        if count not in errors:
+            errors[count] = _row_errors(forest.set_params(max_features=count).fit(X, y), X, y)
+        return np.nanmean(errors[count])
+
+    usual = attempt(1)
+    if not is_classifier(forest):  # or else it would search for these again at every count
+        forest.set_params(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
+    attempt(4 if attempt(2) < usual else 0.5)
+    return errors
 
 
 def _bootstrapped(estimator: Any) -> Any:
@@ -143,7 +155,7 @@ def _for_columns(estimator: Any, kept: np.ndarray) -> Any:
     if declared is not None:
         estimator.set_params(categorical_features=np.flatnonzero(np.isin(kept, declared)).tolist())
     if isinstance(estimator.max_features, Integral):
-        estimator.set_params(max_features=how_many(estimator.max_features, len(kept)))
+        estimator.set_params(max_features=min(int(estimator.max_features), len(kept)))
     return estimator
 
 

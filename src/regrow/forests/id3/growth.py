@@ -1,6 +1,6 @@
 """Kernels that grow one tree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -146,7 +146,7 @@ def _compare(tree: Sapling, at: int, feature: int, threshold: float) -> int:
 
 
 @subroutine
-def _fork(tree: Sapling, table: Table, split: Split, at: int, start: int, end: int) -> tuple[int, int]:
+def _fork(tree: Sapling, table: Table, split: Split, at: int, start: int, end: int) -> tuple[int, Any]:
     """Send right the rows above the level, or those at it. Gives the left child and where its rows end."""
     column, level, alone = split.column, split.level, split.kind == ONE_LEVEL
     place = table.starts[column] + level

@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 class Split(NamedTuple):
     kind: int
     column: int
-    level: int
+    level: int | np.int64
     gain: float
     spread: float  # the information in the branches' sizes alone: the gain ratio's divisor
 
