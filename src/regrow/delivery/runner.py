@@ -48,6 +48,7 @@ class Model:
     def __init__(self, content: bytes, manifest: Row, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        options.log_severity_level = 3  # errors only
         self.session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         self.manifest = manifest
         self.names = [output.name for output in self.session.get_outputs()]
@@ -184,8 +185,11 @@ def _tested(files: Files, threads: int) -> Model:
     needed, installed = manifest["minimum_runtime"], onnxruntime.__version__
     if _release(installed) < _release(needed):
         raise DeliveryError(f"it needs onnxruntime {needed}, and this device has {installed}")
-    model = Model(files[MODEL], manifest, threads)
-    outputs = model.outputs(cases["inputs"])
+    try:
+        model = Model(files[MODEL], manifest, threads)
+        outputs = model.outputs(cases["inputs"])
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise DeliveryError(f"onnxruntime {installed} cannot run it ({error})") from error
     for name, expected in cases["outputs"].items():
         if not _agree(outputs[name], np.array(expected)):
             raise DeliveryError(f"its {name} output is wrong on the test inputs")

@@ -20,10 +20,12 @@ def in_chunks(graph: Graph, inputs: Sequence[str], compute: Callable[..., str], 
     [rows, trees] result too; outside spares the compact profile a loop within a loop.
     """
     count = graph.op("Gather", graph.op("Shape", inputs[0]), _ZERO)
-    chunks = graph.op("Max", _divide_up(graph, count, graph.constant(rows, np.int64)), _ONE)
-    size = _divide_up(graph, count, chunks)
-    places = graph.op("Range", _ZERO, size, _ONE)
     last = graph.op("Sub", count, _ONE)
+    most = graph.constant(rows, np.int64)
+    # Both divisions round up.
+    chunks = graph.op("Max", graph.op("Div", graph.op("Add", last, most), most), _ONE)
+    size = graph.op("Div", graph.op("Add", last, chunks), chunks)
+    places = graph.op("Range", _ZERO, size, _ONE)
 
     def step(body: Graph, chunk: str) -> tuple[None, str]:
         # Stacked results must have one shape, so the last row repeats to fill the last chunk.
@@ -33,7 +35,3 @@ def in_chunks(graph: Graph, inputs: Sequence[str], compute: Callable[..., str], 
     (stack,) = graph.loop(chunks, [], step)
     first = np.zeros(1, np.int64)
     return graph.op("Slice", graph.op("Flatten", stack, axis=2), first, graph.op("Unsqueeze", count, first))
-
-
-def _divide_up(graph: Graph, amount: str, parts: str) -> str:
-    return graph.op("Div", graph.op("Add", amount, graph.op("Sub", parts, _ONE)), parts)

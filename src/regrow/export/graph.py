@@ -83,7 +83,10 @@ class Graph:
     ) -> list[str]:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         results = [self.name() for _ in range(count)]
-        node = self.proto.node.add(op_type=operator, input=names, output=results, domain=domain)
+        # onnxruntime 1.21 names fused operators after their parts, and then rejects the clash of empty names.
+        node = self.proto.node.add(
+            op_type=operator, name=results[0], input=names, output=results, domain=domain
+        )
         node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
         return results
 
