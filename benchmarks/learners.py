@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks.datasets import Split
 from regrow import IncrementalExtraTreesClassifier
@@ -93,13 +94,16 @@ def mondrian_forest(data: Split, batches: Batches, seed: int) -> Outcome:
     from river.forest import AMFClassifier
 
     forest, shuffle = AMFClassifier(n_estimators=TREES, seed=seed), np.random.default_rng(seed).permutation
+    scaled = MinMaxScaler().fit(data.X_train[batches[0]]).transform  # Mondrian cuts follow the units
 
     def learn(rows: np.ndarray) -> None:
-        for readings, label in zip(data.X_train[rows].tolist(), data.y_train[rows].tolist(), strict=True):
+        for readings, label in zip(
+            scaled(data.X_train[rows]).tolist(), data.y_train[rows].tolist(), strict=True
+        ):
             forest.learn_one(dict(enumerate(readings)), label)
 
     seconds = [timed(learn, shuffle(rows)) for rows in batches]
-    predicted = [forest.predict_one(dict(enumerate(readings))) for readings in data.X_test.tolist()]
+    predicted = [forest.predict_one(dict(enumerate(readings))) for readings in scaled(data.X_test).tolist()]
     return Outcome(np.array(predicted), seconds[-1], sum(tree._n_nodes for tree in forest))
 
 

@@ -33,11 +33,11 @@ class Forest(BaseEstimator):
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The fitted state as plain arrays, for saving without pickle."""
         check_is_fitted(self)
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name in [*self._saved, *(name for name in self._saved_if_set if hasattr(self, name))]:
             value = getattr(self, name)
-            if isinstance(value, tuple):
-                arrays |= {f"{name}.{field}": np.asarray(part) for field, part in value._asdict().items()}  # type: ignore[attr-defined]
+            if hasattr(value, "_asdict"):
+                arrays |= {f"{name}.{field}": np.asarray(part) for field, part in value._asdict().items()}
             elif np.asarray(value).dtype == object:
                 arrays[f"{name}.json"] = np.asarray(json.dumps(value.tolist()))
             else:
@@ -61,7 +61,8 @@ class Forest(BaseEstimator):
 
     def _forget(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            if hasattr(self, name):
+                delattr(self, name)
 
     def _readings(self, X: Any) -> np.ndarray:
         """Rows to predict, checked, as the float32 matrix that the trees split on."""

@@ -10,6 +10,9 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# A cast that keeps literals and narrow integers from compiling a helper once more. To mypy it gives an int.
+int64 = cast(type[int], np.int64)
+
 
 def kernel(function: F) -> F:
     """Compile on first call, keep the machine code on disk, and release the GIL."""

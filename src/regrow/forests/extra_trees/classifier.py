@@ -228,7 +228,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
             wanted = int(n * (wanted or 1))
         return Rules(
             max_depth=int(self.max_depth or _UNLIMITED_DEPTH),
-            max_features=max(1, int(wanted)),
+            # An increment has few splits to say what is new with, so it tries more features for each.
+            max_features=max(1, int(wanted)) if first else max(8, 2 * int(wanted)),
             min_samples_leaf=int(self.min_samples_leaf),
             majority_share=float(self.majority_share),
             entropy_threshold=float(self.entropy_threshold),

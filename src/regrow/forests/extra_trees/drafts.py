@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regrow.forests.compiled import bare_kernel, subroutine
+from regrow.forests.compiled import bare_kernel, int64, subroutine
 from regrow.forests.extra_trees.state import Draft, Grove, Task
 
 NODES, LEAVES = 0, 1
@@ -22,7 +22,7 @@ def task_at(tasks: np.ndarray, top: int) -> Task:
 
 
 @subroutine
-def set_node(nodes: np.ndarray, at: int, feature: int, threshold: float, child: int, leaf: int) -> None:
+def set_node(nodes: np.ndarray, at: int, feature: int, threshold: np.float32, child: int, leaf: int) -> None:
     node = nodes[np.uint64(at)]
     node.feature, node.threshold, node.child, node.leaf = feature, threshold, child, leaf
 
@@ -30,7 +30,7 @@ def set_node(nodes: np.ndarray, at: int, feature: int, threshold: float, child: 
 @subroutine
 def add_split(draft: Draft, node: int, feature: int, threshold: np.float32) -> None:
     """Make `node` a split whose children are the next two nodes."""
-    set_node(draft.tree.nodes, node, feature, threshold, draft.used[NODES], np.int64(-1))
+    set_node(draft.tree.nodes, node, feature, threshold, draft.used[NODES], int64(-1))
     draft.used[NODES] += 2
 
 
@@ -38,13 +38,13 @@ def add_split(draft: Draft, node: int, feature: int, threshold: np.float32) -> N
 def add_leaf(draft: Draft, node: int) -> None:
     """Make `node` a new leaf, with no rows yet."""
     leaf = draft.used[LEAVES]
-    set_node(draft.tree.nodes, node, np.int64(0), np.float32(np.inf), node, leaf)
+    set_node(draft.tree.nodes, node, int64(0), np.float32(np.inf), node, leaf)
     draft.tree.leaf_starts[leaf + 1] = draft.tree.leaf_starts[leaf]
     draft.used[LEAVES] += 1
 
 
 @subroutine
-def add_count(draft: Draft, label: int, count: float) -> None:
+def add_count(draft: Draft, label: np.uint32, count: float) -> None:
     """Give the newest leaf a class that it does not have yet."""
     tree, end = draft.tree, np.uint64(draft.used[LEAVES])
     entry = np.uint32(tree.leaf_starts[end])
@@ -78,7 +78,7 @@ def pack_tree(draft: Grove, queue: np.ndarray, grove: Grove, t: int) -> None:
     done, queued, leaves = 0, 1, 0
     while done < queued:
         node = draft.nodes[queue[np.uint64(done)]]
-        is_split = np.int64(node.leaf < 0)
+        is_split = int64(node.leaf < 0)
         child = done + (queued - done) * is_split
         set_node(nodes, done, node.feature, node.threshold, child, (first_leaf + leaves) | -is_split)
         queue[np.uint64(queued)], queue[np.uint64(queued + 1)] = node.child, node.child + 1
@@ -124,7 +124,7 @@ def append_grove(piece: Grove, whole: Grove, first_tree: int) -> None:
     for i in range(len(piece.nodes)):
         node = piece.nodes[i]
         leaf = node.leaf + first_leaf * (node.leaf >= 0)
-        set_node(whole.nodes, first_node + i, node.feature, node.threshold, np.int64(node.child), leaf)
+        set_node(whole.nodes, first_node + i, node.feature, node.threshold, int64(node.child), leaf)
     starts, classes, counts = (
         whole.leaf_starts[first_leaf:],
         whole.classes[first_entry:],

@@ -5,9 +5,8 @@ Upper splits were chosen before a new class existed, and may ignore the one sens
 
 import numpy as np
 
-from regrow.forests.compiled import subroutine
+from regrow.forests.compiled import int64, subroutine
 from regrow.forests.extra_trees.drafts import NODES, add_split, set_node
-from regrow.forests.extra_trees.lanes import WIDTH
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split_on, draw_sample, group_end, partition
 from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
 
@@ -23,12 +22,14 @@ def _is_worth_trying(rows: np.ndarray, novel: np.ndarray) -> bool:
     """Novel rows sit together, at one end or the other."""
     if len(rows) <= _FEWEST_NOVEL_ROWS or novel[rows[0]] == novel[rows[-1]]:
         return False
-    first = group_end(rows, novel, np.int64(0))
+    first = group_end(rows, novel, int64(0))
     return (first if novel[rows[0]] else len(rows) - first) >= _FEWEST_NOVEL_ROWS
 
 
 @subroutine
-def _novel_side(lesson: Lesson, rows: np.ndarray, weights: np.ndarray, feature: int, threshold: float) -> int:
+def _novel_side(
+    lesson: Lesson, rows: np.ndarray, weights: np.ndarray, feature: int, threshold: np.float32
+) -> int:
     """The side of a split that sets enough novel rows apart from the old ones."""
     total = novel = right = novel_right = np.float32(0)
     for i in range(len(rows)):
@@ -53,7 +54,7 @@ def graft(
         return False, task, task
     sample = splitter.sample[: draw_sample(splitter, rows, lesson.novel, _SAMPLE_PER_GROUP * min_rows)]
     feature, threshold = best_split_on(
-        splitter, X, sample, lesson.novel, splitter.sample_weights, max(rules.max_features, WIDTH), min_rows
+        splitter, X, sample, lesson.novel, splitter.sample_weights, rules.max_features, min_rows
     )
     # Most tries fail, and the sample shows that cheaply.
     if feature == NO_SPLIT or not _novel_side(lesson, sample, splitter.sample_weights, feature, threshold):

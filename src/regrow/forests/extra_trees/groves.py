@@ -35,7 +35,7 @@ def leaf_order(grove: Grove, readings: np.ndarray) -> np.ndarray:
 def _teach_share(
     trees: np.ndarray, old: Grove, seeds: np.ndarray, lesson: Lesson, rules: Rules
 ) -> list[Grove]:
-    old, lesson = Grove(*map(writable, old)), Lesson(*map(writable, lesson))
+    old, lesson = Grove._make(map(writable, old)), Lesson._make(map(writable, lesson))
     rows, features = lesson.readings.shape
     nodes = np.diff(old.tree_starts)
     entries = np.diff(old.leaf_starts[(old.tree_starts + np.arange(len(seeds) + 1)) // 2])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regrow.forests.compiled import subroutine
+from regrow.forests.compiled import int64, subroutine
 from regrow.forests.extra_trees.drafts import NODES, add_count, add_leaf, add_split, push, task_at
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split, group_end, partition
 from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
@@ -16,7 +16,7 @@ def _is_settled(lesson: Lesson, rules: Rules, counts: np.ndarray, rows: np.ndarr
     ground around it that holds fewer than √r of the other's rows.
     """
     total = top = top_weight = 0.0
-    start, lightest = np.int64(0), np.inf
+    start, lightest = int64(0), np.inf
     while start < len(rows):
         end = group_end(rows, lesson.labels, start)
         class_weight, count = lesson.class_weights[lesson.labels[rows[start]]], 0.0
@@ -52,7 +52,7 @@ def grow(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: T
         top -= 1
         task = task_at(draft.tasks, top)
         rows = draft.order[task.start : task.end]
-        feature, threshold = np.int64(NO_SPLIT), np.float32(0)
+        feature, threshold = int64(NO_SPLIT), np.float32(0)
         if (
             labels[rows[0]] != labels[rows[-1]]
             and task.depth < rules.max_depth

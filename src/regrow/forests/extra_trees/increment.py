@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regrow.forests.compiled import bare_kernel, random_below, random_fraction, subroutine
+from regrow.forests.compiled import bare_kernel, int64, random_below, random_fraction, subroutine
 from regrow.forests.extra_trees.drafts import (
     LEAVES,
     add_count,
@@ -54,7 +54,7 @@ def _any_fresh(rows: np.ndarray, first_fresh: int) -> bool:
     if latest < first_fresh:  # a new class sits at one end, which usually settles it
         for i in range(len(rows)):
             latest = max(latest, rows[i])
-    return latest >= first_fresh
+    return bool(latest >= first_fresh)
 
 
 @subroutine
@@ -126,7 +126,7 @@ def _settle_counts(draft: Draft, first_leaf: int) -> None:
 def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: Task) -> None:
     # A graft pushes the old subtree down a level, so under a depth limit every node needs a visit.
     visit_all = rules.max_depth < len(draft.tasks)
-    top = push(draft.tasks, np.int64(0), root)
+    top = push(draft.tasks, int64(0), root)
     while top:
         top -= 1
         task = task_at(draft.tasks, top)
@@ -145,9 +145,9 @@ def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, 
                     draft.order,
                     lesson.readings,
                     task,
-                    np.int64(node.feature),
+                    int64(node.feature),
                     node.threshold,
-                    np.int64(node.child),
+                    int64(node.child),
                 )
                 top = push(draft.tasks, top, left)
             top = push(draft.tasks, top, rest)
@@ -177,6 +177,6 @@ def teach_trees(
             splitter.features[feature] = feature
         open_tree(old, first_tree + t, draft.tree, draft.used)
         taken = _take_rows(lesson, rules.bootstrap, splitter, draft)
-        zero = np.int64(0)
+        zero = int64(0)
         _teach_tree(lesson, rules, splitter, draft, Task(zero, zero, taken, zero))
         pack_tree(draft.tree, draft.queue, new, t)

@@ -5,6 +5,7 @@ import numpy as np
 from regrow.forests.extra_trees.replay import ReplayBuffer
 from regrow.forests.extra_trees.state import Lesson
 
+_THINNING = 0.6  # at 1, fresh rows would be as sparse as replayed ones; at 0.6, a 30% buffer takes half
 _ROWS_NEVER_THINNED = 32
 
 
@@ -37,4 +38,6 @@ def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.nda
 def _chances(before: ReplayBuffer, fresh_rows: np.ndarray) -> np.ndarray:
     """Fresh rows lie closer together than replayed ones and would take too much ground, so thin them out."""
     kept_share = len(before.labels) / before.class_rows.sum() if len(before.labels) else 1
-    return np.clip(_ROWS_NEVER_THINNED / np.maximum(fresh_rows, 1), np.sqrt(kept_share), 1).astype(np.float32)
+    return np.clip(_ROWS_NEVER_THINNED / np.maximum(fresh_rows, 1), kept_share**_THINNING, 1).astype(
+        np.float32
+    )

@@ -6,7 +6,7 @@ when its first and last rows agree.
 
 import numpy as np
 
-from regrow.forests.compiled import random_bits, subroutine
+from regrow.forests.compiled import int64, random_bits, subroutine
 from regrow.forests.extra_trees.lanes import WIDTH, fractions, gather, if_above, load, spread, store
 from regrow.forests.extra_trees.state import Splitter, Task
 
@@ -51,7 +51,7 @@ def _draw_features(splitter: Splitter, drawn: int, n_features: int) -> None:
     features = splitter.features
     for lane in range(min(WIDTH, n_features - drawn)):
         here = np.uint32(drawn + lane)
-        there = np.uint32(here + np.int64(np.float64(splitter.lanes[lane]) * (n_features - here)))
+        there = np.uint32(here + int64(np.float64(splitter.lanes[lane]) * (n_features - here)))
         features[here], features[there] = features[there], features[here]
 
 
@@ -113,8 +113,8 @@ def best_split_on(
     min_rows: int,
 ) -> tuple[int, np.float32]:
     """The feature and threshold that best part `groups`, among random cuts of features that vary."""
-    feature, threshold, best = np.int64(NO_SPLIT), np.float32(0), np.float32(-1)
-    drawn, n_features = np.int64(0), X.shape[1]
+    feature, threshold, best = int64(NO_SPLIT), np.float32(0), np.float32(-1)
+    drawn, n_features = int64(0), X.shape[1]
     while candidates > 0 and drawn < n_features:
         _draw_features(splitter, drawn, n_features)
         _draw_thresholds(splitter, X, rows, drawn)
@@ -172,5 +172,5 @@ def partition(
         order[back] = row
         front += np.uint64(1) - right
         back -= right
-    middle = np.int64(front)
+    middle = int64(front)
     return Task(child, start, middle, task.depth + 1), Task(child + 1, middle, end, task.depth + 1)
