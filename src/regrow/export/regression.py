@@ -10,7 +10,7 @@ from regrow.export.graph import Graph
 from regrow.forests.nodes import Trees
 from regrow.forests.nonlinear.answers import Lines
 from regrow.forests.nonlinear.ensemble import narrowed
-from regrow.forests.nonlinear.intervals import LEAST_SPREAD
+from regrow.forests.nonlinear.intervals import DISAGREEMENT, LEAST_SPREAD
 from regrow.forests.nonlinear.models import Networks, Regressors, storage_for
 from regrow.forests.nonlinear.regressor import NonlinearForestRegressor
 
@@ -73,11 +73,10 @@ def _mean_and_spread(graph: Graph, estimator: NonlinearForestRegressor, leaves: 
         answers = _run_lines(graph, models, leaves, inputs)
     low, high, noise = (_look_up(graph, table, leaves) for table in estimator.leaves_)
     answers = graph.op("Min", graph.op("Max", answers, low), high)
-    mean = _over_trees(graph, answers)
+    mean, noise = _over_trees(graph, answers), _over_trees(graph, noise)
     apart = graph.op("Sub", answers, mean)
-    variance = _over_trees(
-        graph, graph.op("Add", graph.op("Mul", apart, apart), graph.op("Mul", noise, noise))
-    )
+    scatter = graph.op("Mul", _over_trees(graph, graph.op("Mul", apart, apart)), np.float64(DISAGREEMENT))
+    variance = graph.op("Add", scatter, graph.op("Mul", noise, noise))
     spread = graph.op("Sqrt", graph.op("Max", variance, np.float64(LEAST_SPREAD**2)))
     return graph.op("Concat", mean, spread, axis=1)
 

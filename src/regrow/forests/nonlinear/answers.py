@@ -1,7 +1,7 @@
 """Kernels that predict with linear leaves.
 
 Each returns, for every row, three sums over the trees: their answers, the squares of their answers, and
-the squares of their leaves' noise.
+their leaves' noise.
 """
 
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def _answer(leaves: Leaves, lines: Lines, leaf: int, inputs: np.ndarray) -> floa
 def _add(sums: np.ndarray, answer: float, noise: float) -> None:
     sums[0] += answer
     sums[1] += answer * answer
-    sums[2] += noise * noise
+    sums[2] += noise
 
 
 @kernel

@@ -38,10 +38,10 @@ def diagnose_residuals(
     plain.fit(_sample(X, _TRAINING_ROWS), _sample(y, _TRAINING_ROWS))
     rows, targets = _sample(X_held_out, _HELD_OUT_ROWS), _sample(y_held_out, _HELD_OUT_ROWS)
     columns = np.asarray(rows, float)[:, np.argsort(-fitted.feature_importances_)[:_COLUMNS]]
-    targets, plain_prediction = np.asarray(targets, float), plain.predict(rows)
-    plain_error = np.mean((targets - plain_prediction) ** 2) or 1
-    before, found = _structure(columns, targets, plain_prediction, plain_error)
-    after, remains = _structure(columns, targets, fitted.predict(rows), plain_error)
+    plain_residuals, residuals = (np.asarray(targets, float) - each.predict(rows) for each in (plain, fitted))
+    unit = np.sqrt(np.mean(plain_residuals**2)) or 1
+    before, found = _structure(columns, plain_residuals / unit)
+    after, remains = _structure(columns, residuals / unit)
     return Diagnosis(True, before, after, found, found and not remains)
 
 
@@ -49,13 +49,13 @@ def _sample(values: Any, most: int) -> Any:
     return evenly_spaced(values if hasattr(values, "take") else np.asarray(values), most)
 
 
-def _structure(columns: np.ndarray, y: np.ndarray, prediction: np.ndarray, unit: float) -> tuple[float, bool]:
+def _structure(columns: np.ndarray, residuals: np.ndarray) -> tuple[float, bool]:
     """The error that curves and interactions remove on unseen rows, and whether it counts."""
-    ranks = 2 * rankdata(np.column_stack([columns, prediction]), axis=0) / len(y) - 1
+    ranks = 2 * rankdata(columns, axis=0) / len(columns) - 1
     curves = np.hstack([PolynomialFeatures(2).fit_transform(ranks), ranks**3, ranks**4])
-    residuals = (y - prediction - np.mean(y - prediction)) / np.sqrt(unit)
+    residuals = residuals - residuals.mean()
     # Folds are runs of rows, so that neighbours in time do not vouch for one another.
     explained = cross_val_predict(RidgeCV(np.logspace(-1, 4, 6)), curves, residuals, cv=5)
     gains = residuals**2 - (residuals - explained) ** 2
     share = max(float(gains.mean()), 0.0)
-    return share, bool(share > max(_NOTABLE_SHARE, _BEYOND_CHANCE * gains.std() / np.sqrt(len(y))))
+    return share, bool(share > max(_NOTABLE_SHARE, _BEYOND_CHANCE * gains.std() / np.sqrt(len(gains))))

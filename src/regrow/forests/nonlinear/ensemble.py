@@ -50,7 +50,7 @@ class Ensemble(NamedTuple):
         return self._replace(trees=Trees(self.trees.nodes, bounds))
 
     def sums(self, readings: np.ndarray, inputs: np.ndarray, widths: np.ndarray | None = None) -> np.ndarray:
-        """For each row, the trees' answers, squared answers and squared noise, each added up."""
+        """For each row, the trees' answers, squared answers and noise, each added up."""
         if isinstance(self.models, Lines):
             arrays = self.trees, self.leaves, self.models, readings, inputs
             return hard_sums(*arrays) if widths is None else soft_sums(*arrays, widths)
@@ -60,7 +60,7 @@ class Ensemble(NamedTuple):
             for rows in group_by_leaf(reached):
                 answers[rows] = self.models.predict(reached[rows[0]], inputs[rows])
             answers = np.clip(answers, self.leaves.low[reached], self.leaves.high[reached])
-            sums += np.column_stack([answers, answers**2, self.leaves.noise[reached].astype(float) ** 2])
+            sums += np.column_stack([answers, answers**2, self.leaves.noise[reached]])
         return sums
 
 

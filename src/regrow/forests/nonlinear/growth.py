@@ -6,8 +6,17 @@ import numpy as np
 
 from regrow.forests.compiled import bare_kernel
 from regrow.forests.nodes import NODE
-from regrow.forests.nonlinear.algebra import dot, subtract_multiple, vectorised
-from regrow.forests.nonlinear.ridge import Data, Rules, Sample, System, correct_slopes, gather, subtract_model
+from regrow.forests.nonlinear.algebra import subtract_multiple, vectorised
+from regrow.forests.nonlinear.ridge import (
+    Data,
+    Rules,
+    Sample,
+    System,
+    correct_slopes,
+    gather,
+    mean_square,
+    subtract_model,
+)
 from regrow.forests.nonlinear.splits import Search, best_split
 
 # A larger node is fitted and split on a sample: its descendants correct what that misses.
@@ -94,9 +103,16 @@ def _grow(
         gather(sample, data, rows, search.state)
         _copy(stack.models[top], model)
         shift = subtract_model(sample, model)
-        noise = np.sqrt(dot(sample.residuals, sample.residuals) / sample.size + shift * shift)
+        if mean_square(sample) > entry.span**2:
+            # Worse than no model: a wild reading or target, here or in the parent, has thrown it off.
+            model[:] = 0
+            gather(sample, data, rows, search.state)
+            model[-1], shift = subtract_model(sample, model), 0.0
+        inherited_error = mean_square(sample) + shift * shift
         model[-1] += shift
         terms = correct_slopes(model, system, sample, rules)
+        # Each fitted term hides a row's worth of noise, which the inherited error stands in for.
+        noise = np.sqrt(mean_square(sample) + inherited_error * min((terms + 1) / sample.size, 1))
         if sampling:
             _credit(tree.gains, entry, shift, system, terms, sample.size)
         column, threshold, below = -1, np.float32(0), 0

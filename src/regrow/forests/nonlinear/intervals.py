@@ -8,6 +8,8 @@ from scipy.special import ndtri
 
 # No spread is less than this share of the target's scale, so that scores stay finite on noiseless data.
 LEAST_SPREAD = 1e-4
+# Most of the variance between trees cancels in their mean. This share of it counts toward the spread.
+DISAGREEMENT = 0.3
 _LEAST_FACTOR = 1e-3
 _ORDINARY_SHARE = 0.995
 
@@ -15,7 +17,7 @@ _ORDINARY_SHARE = 0.995
 def mean_and_spread(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From the means of `Ensemble.sums`. The spread joins the trees' disagreement to their leaves' noise."""
     answer, square, noise = means.T
-    return answer, np.sqrt(np.maximum(square - answer**2 + noise, LEAST_SPREAD**2))
+    return answer, np.sqrt(np.maximum(DISAGREEMENT * (square - answer**2) + noise**2, LEAST_SPREAD**2))
 
 
 class Calibration(NamedTuple):

@@ -23,7 +23,7 @@ from regrow.forests.nonlinear.bagging import judge, left_out
 from regrow.forests.nonlinear.collinear import collinear_pairs
 from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf_inputs, narrowed
 from regrow.forests.nonlinear.intervals import Calibration, mean_and_spread
-from regrow.forests.nonlinear.models import Networks, Regressors, storage_for
+from regrow.forests.nonlinear.models import LeafModels, Networks, Regressors, storage_for
 from regrow.forests.nonlinear.ridge import Data, Rules
 from regrow.forests.nonlinear.scaling import Scaling
 from regrow.forests.nonlinear.tuning import ALPHAS, Choices, column_sets, leaf_sizes, tune
@@ -89,6 +89,8 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         "min_samples_leaf_": int,
         "feature_importances_": np.ndarray,
     }
+
+    leaf_models_: LeafModels
 
     def __init__(
         self,
@@ -186,7 +188,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """Take back the state that `to_arrays` gave."""
         arrays = {name: a.astype(np.float32) if a.dtype == np.float16 else a for name, a in arrays.items()}
-        storage = Lines if "leaf_models_.slopes" in arrays else Networks
+        storage: Any = Lines if "leaf_models_.slopes" in arrays else Networks
         self.leaf_models_ = storage(
             *(writable(arrays[f"leaf_models_.{name}"])[()] for name in storage._fields)
         )

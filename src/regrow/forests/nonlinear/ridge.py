@@ -88,6 +88,11 @@ def subtract_model(sample: Sample, model: np.ndarray) -> float:
 
 
 @vectorised
+def mean_square(sample: Sample) -> float:
+    return dot(sample.residuals, sample.residuals) / sample.size
+
+
+@vectorised
 def _penalised(sample: Sample, rules: Rules, column: int) -> float:
     """A column's sum of squares, as if `alpha` more rows agreed with the parent's slope."""
     return sample.squares[column] * (1 + rules.alpha / sample.size + _JITTER)

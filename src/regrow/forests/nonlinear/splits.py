@@ -9,7 +9,9 @@ from regrow.forests.nonlinear.algebra import dot, vectorised, whiten
 from regrow.forests.nonlinear.ridge import Rules, Sample, System
 
 # More draws find a step more exactly, but make the trees more alike.
-_DRAWS = 5
+_FEWEST_DRAWS, _MOST_DRAWS, _ROWS_A_DRAW = 2, 5, 16
+# Absolute residuals vary less than signed ones, so the same difference in them says more.
+_NOISE_WEIGHT = 2.0
 
 
 class Search(NamedTuple):
@@ -72,7 +74,7 @@ def _best_threshold(
     """The draw where a line, or for variance splits a level, on each side gains most. None valid gains -1."""
     penalty = sample.squares[column] / sample.size if rules.on_residuals else np.inf
     best, best_gain = np.float32(0), -1.0
-    for _ in range(_DRAWS):
+    for _ in range(min(_FEWEST_DRAWS + sample.size // _ROWS_A_DRAW, _MOST_DRAWS)):
         threshold = _draw_threshold(sample, column, state)
         low, high = _sides(sample, column, threshold - sample.means[column])
         if min(low.n, high.n) >= fewest:
@@ -83,25 +85,30 @@ def _best_threshold(
 
 
 @vectorised
-def _interaction_gain(
+def _further_gain(
     sample: Sample, system: System, terms: int, search: Search, column: int, cut: float
 ) -> float:
-    """The further error removed by letting the other columns' slopes differ between the sides.
+    """What else differs between the sides: the other columns' slopes, and the noise, which intervals follow.
 
-    This is a score test: it reuses the node's factorised equations, where a fit to each side needs new ones.
+    Both are score tests. They reuse the node's factorised equations, where fitting each side needs new ones.
     """
     low, high = _sides(sample, column, cut)
     low_level, low_slope, _ = _line(low, sample.squares[column] / sample.size)
     high_level, high_slope, _ = _line(high, sample.squares[column] / sample.size)
     share = high.n / sample.size
     values, residuals, contrast = sample.values[column], sample.residuals, search.contrast
+    noise = 0.0
     for i in range(len(values)):
-        above = (residuals[i] - high_level - high_slope * values[i]) * (1 - share)
-        below = (low_level + low_slope * values[i] - residuals[i]) * share
-        contrast[i] = above if values[i] > cut else below
+        above = values[i] > cut
+        weight = 1 - share if above else -share
+        line = high_level + high_slope * values[i] if above else low_level + low_slope * values[i]
+        contrast[i] = weight * (residuals[i] - line)
+        noise += weight * abs(residuals[i])
     for i in range(terms):
         system.vector[i] = dot(sample.values[system.terms[i]], contrast)
-    return whiten(system.factor, system.vector, terms) / (share * (1 - share))
+    return (whiten(system.factor, system.vector, terms) + _NOISE_WEIGHT * noise**2 / sample.size) / (
+        share * (1 - share)
+    )
 
 
 @vectorised
@@ -121,7 +128,7 @@ def best_split(
         if gain < 0:
             continue
         if rules.on_residuals:
-            gain += _interaction_gain(sample, system, terms, search, column, threshold - sample.means[column])
+            gain += _further_gain(sample, system, terms, search, column, threshold - sample.means[column])
         if gain > best_gain:
             best_column, best_threshold, best_gain = column, threshold, gain
         tried += 1

@@ -23,6 +23,8 @@ _PILOT_ROWS = 16_000
 _FOLDS, _TREES_A_FOLD = 4, 4
 _BLOCKS = 256
 _FEWEST_ROWS = 20
+# Pilots see targets held to this many standard deviations, so that one wild row does not decide for all.
+_WILD = 10
 # A simpler forest is smaller and steadier, which is worth this much squared error.
 _TOLERANCE = 1.01
 
@@ -36,10 +38,12 @@ class Choices(NamedTuple):
 
 
 def leaf_sizes(n_rows: int, leaf_model: Any) -> list[int]:
-    """Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent."""
-    own = isinstance(leaf_model, str)
-    smallest = max(n_rows // _ROWS_TO_LEAF_SIZE, 0 if own else min(max(n_rows // 16, 10), 250))
-    return sorted({max(size, smallest) for size in _LEAF_SIZES})
+    """The sizes worth trying. Larger leaves would mix quiet and noisy regions, and blunt the intervals."""
+    smallest, largest = n_rows // _ROWS_TO_LEAF_SIZE, max(n_rows // 50, 20)
+    if not isinstance(leaf_model, str):
+        # Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent.
+        smallest = max(smallest, min(n_rows // 16, 250), 10)
+    return sorted({max(size, smallest) for size in _LEAF_SIZES if size <= largest})
 
 
 def column_sets(scaling: Scaling, pairs: list[Pair]) -> list[np.ndarray]:
@@ -66,9 +70,8 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
     alpha, size, columns = min(_FIRST_ALPHA, len(choices.alphas) - 1), 0, 0
     if len(recipe.data.targets) < _FEWEST_ROWS:
         return choosing(recipe, alpha, size, columns)
-    pilot = recipe._replace(
-        data=Data(*(evenly_spaced(part, _PILOT_ROWS) for part in recipe.data)), regressor=None
-    )
+    readings, targets = (evenly_spaced(part, _PILOT_ROWS) for part in recipe.data)
+    pilot = recipe._replace(data=Data(readings, targets.clip(-_WILD, _WILD)), regressor=None)
     seeds = tree_seeds(seed % 2**32, _FOLDS * _TREES_A_FOLD)
     size = _descend(lambda at: error(alpha, at, columns), _FIRST_LEAF_SIZE, len(choices.leaf_sizes))
     alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
