@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks.datasets import MULTI_CLASS, Split, multi_class
-from benchmarks.learners import SMALL_BUFFER, class_batches, count_nodes, intelex_forest
+from benchmarks.learners import SMALL_BUFFER, class_batches, count_nodes, intelex_forest, timed
 from benchmarks.measure import arguments, best_seconds, geometric_mean, show
 from regrow import IncrementalExtraTreesClassifier
 
@@ -103,9 +103,13 @@ def peak_megabytes() -> float:
 def large_fit(library: str, rows: int, trees: int) -> dict[str, float]:
     forest = LIBRARIES[library](n_estimators=trees, n_jobs=2, random_state=0).fit(*clusters(100, 50, seed=0))
     before = peak_megabytes()
-    seconds = best_seconds(partial(forest.fit, *clusters(rows, 50, seed=0)), 1)
+    seconds = timed(forest.fit, *clusters(rows, 50, seed=0))
     memory = {"peak MB": peak_megabytes(), "of which data and fit": peak_megabytes() - before}
-    return {"seconds": seconds, **memory, "accuracy": 100 * forest.score(*clusters(5000, 50, seed=1))}
+    return {
+        "processor seconds": seconds,
+        **memory,
+        "accuracy": 100 * forest.score(*clusters(5000, 50, seed=1)),
+    }
 
 
 def first_calls() -> float:
@@ -132,7 +136,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=MULTI_CLASS, default=MULTI_CLASS)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--large-trees", type=int, default=30, help="at 100, scikit-learn needs over 10 GB")
+    parser.add_argument("--large-trees", type=int, default=30, help="for the million rows")
     options = parser.parse_args()
     # First, because a new process starts from its parent's memory peak.
     if "million" in options.parts:

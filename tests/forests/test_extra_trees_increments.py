@@ -68,6 +68,13 @@ def test_thirty_rows_beside_thousands_are_learned_as_well_as_by_a_retrain():
     assert (grown > retrained - 0.05).all()
 
 
+def test_one_vast_class_does_not_starve_a_new_one_of_rows():
+    (X, y), new, test = faults(range(1, 6), 300, gap=2), faults([6], 300, gap=2), faults([6], 3000, 1, 2)
+    plain = Forest(30, replay_max_per_class=300, random_state=0).fit(X, y)
+    vast = clone(plain).fit(np.vstack([X, np.full((50_000, 12), 99)]), np.append(y, [0] * 50_000))
+    assert vast.partial_fit(*new).score(*test) > plain.partial_fit(*new).score(*test) - 0.05
+
+
 def test_balancing_follows_all_rows_seen():
     forest = Forest(3, class_weight="balanced").fit(np.zeros((110, 1)), [0] * 100 + [1] * 10)
     forest.partial_fit(np.zeros((505, 1)), [1] * 500 + [2] * 5)

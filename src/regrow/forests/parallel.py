@@ -49,4 +49,6 @@ def map_rows(work: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_jobs: in
 
 def writable(value: T) -> T:
     """Workers may be handed read-only arrays, for which numba would compile every kernel again."""
-    return cast(T, np.require(value, requirements="CWE")) if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    return cast(T, np.require(np.asarray(value), requirements=["C", "W"]))

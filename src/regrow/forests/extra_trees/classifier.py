@@ -132,9 +132,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
         readings = self._as_readings(X)
         nothing = ReplayBuffer.empty(X.shape[1], len(self.classes_))
-        self._learn(
-            seedlings(self.n_estimators), self.classes_, nothing, nothing.extended(readings, labels, weights)
-        )
+        everything = nothing.extended(readings, labels, weights)
+        self._learn(seedlings(self.n_estimators), self.classes_, nothing, everything)
         if self.bootstrap:
             self.bootstrap_rows_ = len(X)
         if self.oob_score:
@@ -179,10 +178,9 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, ...]:
         self._validate_params()
-        plain = (
-            self._plain_matrix(X) if not reset and type(y) is np.ndarray and y.dtype.kind in "iU" else None
-        )
-        if plain is not None and len(plain) and y.shape == (len(plain),):
+        plain_labels = type(y) is np.ndarray and y.dtype.kind in "iU" and y.ndim == 1
+        plain = self._plain_matrix(X) if plain_labels and not reset else None
+        if plain is not None and len(plain) == len(y) > 0:
             X = plain
         else:
             X, y = validate_data(self, X, y, reset=reset, dtype=[np.float64, np.float32])
@@ -195,9 +193,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         class_weights = self._class_weights(classes, mixed)
         lesson = plan_lesson(before, mixed, class_weights)
         seeds = self.seeds_ + np.uint64(before.stream_length)
-        grove = teach(
-            grove, seeds, lesson, self._rules(class_weights, first=before.stream_length == 0), self.n_jobs
-        )
+        rules = self._rules(class_weights, first=before.stream_length == 0)
+        grove = teach(grove, seeds, lesson, rules, self.n_jobs)
         votes = np.empty_like(grove.counts)
         share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
@@ -212,10 +209,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         if not counted.all():
             readings, labels = readings[counted], labels[counted]
         fresh = readings[len(before.labels) :]
-        bounds = novelty.bounds_of(
-            np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
-        )
-        return novelty.describe(readings, labels, bounds, nodes)
+        seen = np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
+        return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes)
 
     def _grove(self) -> Grove:
         return Grove(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
@@ -250,10 +245,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
     def _out_of_bag_accuracy(self, readings: np.ndarray, labels: np.ndarray) -> float:
         votes = np.zeros((len(readings), len(self.classes_)), np.float32)
         for tree in range(self.n_estimators):
-            unseen, alone = (
-                self.out_of_bag(tree),
-                Trees(self.trees_.nodes, self.trees_.starts[tree : tree + 2]),
-            )
+            unseen = self.out_of_bag(tree)
+            alone = Trees(self.trees_.nodes, self.trees_.starts[tree : tree + 2])
             votes[unseen] += count_votes(alone, self.votes_, readings[unseen], len(self.classes_))
         judged = votes.any(axis=1)
         return float(np.mean(votes[judged].argmax(axis=1) == labels[judged])) if judged.any() else np.nan

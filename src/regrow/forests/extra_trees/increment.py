@@ -3,15 +3,7 @@
 import numpy as np
 
 from regrow.forests.compiled import bare_kernel, int64, random_below, random_fraction, subroutine
-from regrow.forests.extra_trees.drafts import (
-    LEAVES,
-    add_count,
-    add_leaf,
-    open_tree,
-    pack_tree,
-    push,
-    task_at,
-)
+from regrow.forests.extra_trees.drafts import LEAVES, add_count, add_leaf, open_tree, pack_tree, push, task_at
 from regrow.forests.extra_trees.grafts import graft
 from regrow.forests.extra_trees.growth import grow
 from regrow.forests.extra_trees.splitter import partition
@@ -141,14 +133,8 @@ def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, 
         else:
             grows, task, rest = graft(lesson, rules, splitter, draft, task)
             if not grows:
-                left, rest = partition(
-                    draft.order,
-                    lesson.readings,
-                    task,
-                    int64(node.feature),
-                    node.threshold,
-                    int64(node.child),
-                )
+                feature, child = int64(node.feature), int64(node.child)
+                left, rest = partition(draft.order, lesson.readings, task, feature, node.threshold, child)
                 top = push(draft.tasks, top, left)
             top = push(draft.tasks, top, rest)
         if grows:

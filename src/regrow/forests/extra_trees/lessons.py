@@ -20,24 +20,28 @@ def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.nda
     fresh_rows = mixed.class_rows - before.class_rows
     novel = fresh_rows > before.class_rows
     ranks = np.arange(len(novel)) + novel * len(novel)
+    ranks = ranks.astype(np.min_scalar_type(ranks.max()))  # numpy sorts narrow integers in linear time
     return Lesson(
         readings=mixed.readings,
         labels=labels,
         counts=counts,
         novel=novel.astype(np.uint32)[labels],
-        by_class=np.argsort(ranks.astype(np.min_scalar_type(ranks.max()))[labels], kind="stable").astype(
-            np.uint32
-        ),
+        by_class=ranks[labels].argsort(kind="stable").astype(np.uint32),
         first_fresh=replayed,
         # A power of two keeps squared weights within float32 and changes no comparison.
         class_weights=np.ldexp(class_weights, -np.frexp(heaviest)[1]).astype(np.float32),
-        class_chances=_chances(before, fresh_rows),
+        class_chances=_chances(before, fresh_rows, novel),
     )
 
 
-def _chances(before: ReplayBuffer, fresh_rows: np.ndarray) -> np.ndarray:
-    """Fresh rows lie closer together than replayed ones and would take too much ground, so thin them out."""
-    kept_share = len(before.labels) / before.class_rows.sum() if len(before.labels) else 1
+def _chances(before: ReplayBuffer, fresh_rows: np.ndarray, novel: np.ndarray) -> np.ndarray:
+    """Fresh rows lie closer together than replayed ones and would take too much ground, so thin them out.
+
+    A novel class is matched to the average old class, so that one vast class does not set the rate.
+    """
+    old = before.class_rows > 0
+    kept_share = np.bincount(before.labels, minlength=len(old)) / np.maximum(before.class_rows, 1)
+    kept_share[novel] = kept_share[old].mean() if old.any() else 1
     return np.clip(_ROWS_NEVER_THINNED / np.maximum(fresh_rows, 1), kept_share**_THINNING, 1).astype(
         np.float32
     )

@@ -124,7 +124,7 @@ def best_split_on(
         winner = -1
         for lane in range(WIDTH):
             counts = (splitter.lanes[_SPANS + lane] > 0) & (candidates > 0) & (drawn + lane < n_features)
-            score = (splitter.lanes[_SCORES + lane] + np.float32(1)) * np.float32(counts) - np.float32(1)
+            score = splitter.lanes[_SCORES + lane] * np.float32(counts) - np.float32(not counts)
             winner += (lane - winner) * (score > best)
             best = max(best, score)
             candidates -= counts
