@@ -115,10 +115,10 @@ def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes, m
 @pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 43), (compact, 9.5)])
 def test_pure_leaves_take_little_room(encoding, most_bytes):
     random = np.random.default_rng(0)
-    trees = random_trees(random, [1000] * 5)
+    trees = random_trees(random, [1000] * 20)
     graph = Graph()
     encoding.vote_shares(graph, voters_of(trees, random_votes(random, trees, 5, mixed_share=0), 5), "X")
-    assert graph.model().ByteSize() < most_bytes * 5000
+    assert graph.model().ByteSize() < most_bytes * 20_000
 
 
 @encodings
