@@ -21,7 +21,7 @@ def memory_after_load(model: bytes) -> Memory:
 
 
 def _load_and_report() -> None:
-    import psutil  # type: ignore[import-untyped, unused-ignore]
+    import psutil
     from onnxruntime.datasets import get_example
 
     from regrow.export.runtime import open_session
