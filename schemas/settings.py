@@ -80,7 +80,7 @@ class ForestSettings(Section):
         None, "extra-trees: the entropy, in bits, past which an increment grows a leaf."
     )
     majority_share: Share | None = setting(None, "extra-trees: stop splitting at this purity.")
-    criterion: Literal["entropy", "gain_ratio"] | None = setting(None, 'id3: "gain_ratio" or "entropy".')
+    criterion: Literal["entropy", "gain_ratio"] | None = setting(None, 'id3: "entropy" or "gain_ratio".')
     many_way: bool | None = setting(None, "id3: true gives each value of a column its own branch.")
     features_per_tree: Count | Share | None = setting(None, "id3: the columns that each tree may use.")
     max_samples: Count | Share | None = setting(None, "id3: the size of each tree's bootstrap sample.")

@@ -5,7 +5,7 @@ import numpy as np
 from regrow.store.draft import Draft
 from regrow.store.ledger import mark
 from regrow.tasks.plan import classes_of
-from regrow.wording import counted
+from regrow.wording import counted, shortened
 
 
 def admit_fresh(draft: Draft) -> np.ndarray:
@@ -17,10 +17,8 @@ def admit_fresh(draft: Draft) -> np.ndarray:
     counts = classes[untried].value_counts()
     ready = classes.isin([*counts.index[counts >= least], *classes[rows["state"] == "accepted"].unique()])
     rows.loc[(rows["queue"] == "rejected") & classes.isin(classes[new].unique()), "queue"] = "retry"
-    for label in classes[new & ~ready].unique():
-        draft.note(
-            f"Holding {counted(counts[label], 'row')} of the new label {label!r} until it has {least}."
-        )
+    if small := [f"{counted(counts[label], 'row')} of {label!r}" for label in classes[new & ~ready].unique()]:
+        draft.note(f"Holding {shortened(small)}: a new label waits until it has {least} rows.")
     mark(rows, untried & ~ready, "held", f"waiting for {least} rows of its label", "waiting")
     mark(rows, untried & ready, "held", "not tried yet", "new")
     return np.flatnonzero(untried & ready)

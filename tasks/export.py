@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 
 from regrow.errors import InputError
 from regrow.export.columns import add_encoding
@@ -10,12 +10,15 @@ from regrow.export.convert import add_estimator
 from regrow.export.graph import Graph
 from regrow.export.profiles import PROFILES, profiles_for
 from regrow.export.runtime import measure
+from regrow.preprocessing.cells import thinned
 from regrow.preprocessing.encode import graph_inputs
 from regrow.schemas.gates import Gate
 from regrow.schemas.settings import DeviceSettings
 from regrow.tasks.plan import Candidate
 from regrow.tasks.step import step
 from regrow.wording import listed
+
+_TIMED_ROWS = 200
 
 
 class Export(NamedTuple):
@@ -75,8 +78,10 @@ def _device_gates(candidate: Candidate, model: bytes, profile: str) -> list[Gate
     if not (device.max_size_mb or device.max_memory_mb or device.max_latency_ms):
         return []
     plan = candidate.plan
-    row: pd.DataFrame = plan.inputs(candidate.trained[:1], plan.columns, plan.window)
-    footprint = measure(model, graph_inputs(row, candidate.encoding), memory=bool(device.max_memory_mb))
+    # Different rows, since one row over and over would stay in the cache.
+    some = np.sort(candidate.trained[thinned(len(candidate.trained), _TIMED_ROWS)])
+    rows = plan.inputs(some, plan.columns, plan.window)
+    footprint = measure(model, graph_inputs(rows, candidate.encoding), memory=bool(device.max_memory_mb))
     figures = {
         "size": (device.max_size_mb, footprint.size_mb + _manifest_allowance_mb(candidate), "MB"),
         "memory": (device.max_memory_mb, footprint.memory_mb or 0, "MB"),

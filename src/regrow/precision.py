@@ -18,7 +18,8 @@ def column_offsets(X: np.ndarray) -> np.ndarray:
     sample = np.sort(X[:: len(X) // _SAMPLE_ROWS + 1], axis=0)
     low, middle, high = sample[[len(sample) // 10, len(sample) // 2, -1 - len(sample) // 10]]
     spread = np.where(high > low, high - low, sample[-1] - sample[0])
-    lossy = (sample.astype(np.float32) != sample).any(axis=0)
+    with np.errstate(over="ignore"):
+        lossy = (sample.astype(np.float32) != sample).any(axis=0)
     return np.where(lossy & (spread > 0) & (np.abs(middle) > _FAR_FROM_ZERO * spread), middle, 0.0)
 
 

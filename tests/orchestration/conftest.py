@@ -26,7 +26,7 @@ def wait_for(condition, seconds=240):
 
 
 @contextmanager
-def running(command, log, **options):
+def running(command, log, stop=signal.SIGTERM, **options):
     with log.open("w") as output:
         process = subprocess.Popen(
             list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, **options
@@ -34,7 +34,7 @@ def running(command, log, **options):
     try:
         yield process
     finally:
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(stop)
         try:
             process.wait(60)
         finally:

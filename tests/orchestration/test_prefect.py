@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 
 import pytest
@@ -27,7 +28,7 @@ def test_a_served_deployment_can_be_run_by_hand(server):
 
 def test_the_checkouts_deployments_run_on_a_worker(server, plant):
     worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "regrow", "--type", "process"]
-    with running(worker, plant.home / "worker.log", env=server.environment, cwd=plant.home):
+    with running(worker, plant.home / "worker.log", signal.SIGKILL, env=server.environment, cwd=plant.home):
         wait_for(lambda: server.find("work_pools"))
         deployed = server.call("prefect", "--no-prompt", "deploy", "--all")
         assert deployed.returncode == 0, deployed.stdout + deployed.stderr

@@ -48,7 +48,10 @@ def test_loans_train_as_they_are(plant, public_data):
     path = public_data / "loan_approval.csv.gz"
     plant.run("train", path, "--target", "target", "--kind", "id3")
     assert "Loan_ID" not in plant.status["features"]
-    assert "3+" in next(each.categories for each in plant.manifest.text_inputs if each.name == "Dependents")
     answers = plant.predict(path)
-    assert (answers["repairs"] != "").sum() == 134 == plant.status["rows"]["quarantined"]
+    assert (
+        answers["repairs"].str.contains("no reading|empty").sum()
+        == 134
+        == plant.status["rows"]["quarantined"]
+    )
     assert answers["prediction"].isin(pd.unique(read(public_data, "loan_approval")["target"])).all()

@@ -49,6 +49,7 @@ def test_empty_identifying_and_counting_columns_are_left_out_and_reported(plant)
         spare=lambda table: table.s0.where(table.index % 3 == 0),
         serial=[f"SN{number * 37 % 450}" for number in range(450)],
         number=range(450),
+        day=np.resize(["01/03/2024", "02/03/2024"], 450),
         shuffled=np.random.default_rng(0).permutation(450),
     )
     result = plant.train(table)
@@ -123,3 +124,10 @@ def test_elimination_stops_asking_the_device_for_noise(plant):
     assert plant.evaluate(first_rows(seed=1)[[*features, "fault"]])["accuracy"] > 0.99
     plant.update(first_rows(30, seed=2)[[*features, "fault"]])
     assert plant.status["rows"]["accepted"] == 540
+
+
+def test_codes_that_mix_numbers_and_words_are_text(plant):
+    plant.train(first_rows().assign(people=np.resize([0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, "3+"], 450)))
+    assert plant.manifest.text_inputs[0].categories == ["0", "1", "2", "3+"]
+    plant.update(rows("cavitation").assign(people=1.0))
+    assert (plant.status["rows"]["accepted"], len(plant.manifest.text_inputs[0].categories)) == (600, 4)

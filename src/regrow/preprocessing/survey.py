@@ -14,6 +14,7 @@ from regrow.tables.cells import to_numbers, to_text
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS_TO_TELL = 20
+_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
 # Ten thousand rows checked against ten thousand more should not meet a twin by chance.
 _NEGLIGIBLE_COINCIDENCE = 1e-9
 
@@ -67,6 +68,8 @@ def _identifier_look(cells: pd.Series, sample: pd.Series, kind: str) -> str | No
         return None
     if kind == "text":
         present = sample[sample != ""]
+        if present.nunique() > 1 and present.str.match(_DATE).mean() > 0.9:
+            return "it holds dates, which later rows will not share"
         unique = len(present) >= _FEWEST_ROWS_TO_TELL and present.nunique() > 0.9 * len(present)
         return "it is different in nearly every row, like an identifier" if unique else None
     some = to_numbers(sample)

@@ -19,7 +19,7 @@ def check_classes(classes: pd.Series, known: set[str], settings: Settings, where
     if len(counts) and np.isfinite(numbers).mean() > 0.9:
         many, scattered = (
             len(counts) > _MOST_NUMBERED_CLASSES,
-            (counts < settings.min_class_rows).mean() > 0.4,
+            (counts < settings.min_class_rows).mean() > 0.25,
         )
         fractional = (numbers % 1 > 0).mean() > 0.5
         if (many and (scattered or fractional)) or (fractional and scattered and len(counts) > 5):
