@@ -16,8 +16,6 @@ from regrow import (
     OOBFeatureSelector,
 )
 from regrow.errors import InputError
-from regrow.export import pipelines
-from regrow.export.hooks import Convertible
 from regrow.export.profiles import PROFILES
 
 forests = pytest.mark.parametrize(
@@ -28,11 +26,6 @@ X = RANDOM.normal(size=(400, 6)).astype(np.float32)
 SIGNAL = X[:, 1] + X[:, 4]
 TABLE = pd.DataFrame({"noise": X[:, 0], "site": np.where(X[:, 1] > 0, "north", "süd"), "heat": X[:, 4]})
 EXACT_SCALING = {StandardScaler: {"div": "div"}}
-
-
-@pytest.fixture(autouse=True)
-def registered():
-    pipelines.register()
 
 
 def fitted(kind, *steps, rows=X):
@@ -116,11 +109,3 @@ def test_the_documented_opsets_load_on_other_runtimes(run_elsewhere, kind):
     pipeline = fitted(kind, StandardScaler())
     model = skl2onnx.to_onnx(pipeline, X[:1], options=EXACT_SCALING, target_opset={"": 17, "ai.onnx.ml": 3})
     assert_predicts_alike(run_elsewhere(model, [{"X": X}])[0], pipeline, X)
-
-
-def test_the_hooks_need_no_registration(run):
-    class Unregistered(IncrementalExtraTreesClassifier, Convertible):
-        pass
-
-    pipeline = fitted(Unregistered, StandardScaler())
-    assert_predicts_alike(run(skl2onnx.to_onnx(pipeline, X[:1], options=EXACT_SCALING), X=X), pipeline, X)

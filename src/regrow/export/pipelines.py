@@ -12,7 +12,6 @@ from skl2onnx.common.data_types import _guess_numpy_type
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-import regrow
 from regrow.errors import InputError
 from regrow.export.convert import add_estimator, is_id3, label_array
 from regrow.export.graph import ML, Graph
@@ -21,13 +20,6 @@ from regrow.forests.base import Forest
 
 # A Pipeline hands `zipmap` to its classifier whether or not the user gave it. Outputs stay plain tensors.
 _OPTIONS = {"profile": list(PROFILES), "zipmap": [True, False]}
-
-
-def register() -> None:
-    """Tell skl2onnx of the three forests and the feature selector."""
-    for name in regrow.__all__:
-        if isinstance(kind := getattr(regrow, name), type):
-            _register(kind)
 
 
 def parser_for(estimator: Any) -> Callable:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from regrow.convertible import Convertible
 from regrow.forests import novelty
 from regrow.forests.nodes import Trees, Votes
 from regrow.forests.parallel import map_rows, writable
@@ -15,7 +16,7 @@ from regrow.forests.traversal import count_votes, find_leaves
 from regrow.precision import as_float32
 
 
-class Forest(BaseEstimator):
+class Forest(Convertible, BaseEstimator):
     """A forest in the shared node format."""
 
     # The fitted attributes that are saved, each with its type: a named tuple of arrays, an array or a number.

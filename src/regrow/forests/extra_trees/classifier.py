@@ -12,6 +12,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from regrow.forests import novelty
 from regrow.forests.base import VotingForest
+from regrow.forests.counts import how_many
 from regrow.forests.extra_trees.drafts import share_votes
 from regrow.forests.extra_trees.groves import leaf_order, seedlings, teach
 from regrow.forests.extra_trees.importances import gini_gains
@@ -216,15 +217,11 @@ class IncrementalExtraTreesClassifier(VotingForest):
         return Grove(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
 
     def _rules(self, class_weights: np.ndarray, first: bool) -> Rules:
-        n, wanted = self.n_features_in_, self.max_features
-        if isinstance(wanted, str):
-            wanted = int(np.sqrt(n) if wanted == "sqrt" else np.log2(n))
-        elif not isinstance(wanted, Integral):
-            wanted = int(n * (wanted or 1))
+        tried = how_many(self.max_features, self.n_features_in_)
         return Rules(
             max_depth=int(self.max_depth or _UNLIMITED_DEPTH),
             # An increment has few splits to say what is new with, so it tries more features for each.
-            max_features=max(1, int(wanted)) if first else max(8, 2 * int(wanted)),
+            max_features=tried if first else max(8, 2 * tried),
             min_samples_leaf=int(self.min_samples_leaf),
             majority_share=float(self.majority_share),
             entropy_threshold=float(self.entropy_threshold),
