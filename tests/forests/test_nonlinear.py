@@ -83,6 +83,14 @@ def test_noise_brings_a_firmer_penalty_and_larger_leaves():
     assert noisy.min_samples_leaf_ > clean.min_samples_leaf_
 
 
+def test_rows_that_drift_bring_a_firmer_penalty_than_the_same_rows_shuffled():
+    X, y = make_friedman1(2000, 5, noise=2, random_state=0)
+    clock = np.linspace(0, 1, len(y))
+    X, y = np.column_stack([X, clock]), y + 5 * np.sin(12 * clock)
+    order = np.random.default_rng(0).permutation(len(y))
+    assert fit(X, y).alpha_ > fit(X[order], y[order]).alpha_
+
+
 def test_given_settings_are_kept_and_reproduce_the_automatic_forest(forest):
     again = fit(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
     np.testing.assert_array_equal(again.predict(X_NEW), forest.predict(X_NEW))

@@ -192,7 +192,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         self.leaf_models_ = storage(
             *(writable(arrays[f"leaf_models_.{name}"])[()] for name in storage._fields)
         )
-        self._forget("oob_prediction_", "oob_score_")
+        self._forget("oob_prediction_", "oob_score_", "collinear_pairs_")
         return super().restore(arrays)
 
     def _standardise(self, readings: np.ndarray, y: np.ndarray) -> Data:

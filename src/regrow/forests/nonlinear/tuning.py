@@ -27,6 +27,9 @@ _FEWEST_ROWS = 20
 _WILD = 10
 # A simpler forest is smaller and steadier, which is worth this much squared error.
 _TOLERANCE = 1.01
+# Rows drift if whole quarters of them are this much harder to predict than short runs are. Fine slopes
+# do not last then, so a firmer penalty is worth more.
+_DRIFT, _TOLERANCE_UNDER_DRIFT = 1.25, 1.1
 
 
 class Choices(NamedTuple):
@@ -64,8 +67,8 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
         )
 
     @cache
-    def error(alpha: int, size: int, columns: int) -> float:
-        return _pilot_error(choosing(pilot, alpha, size, columns), n_trees, seeds, n_jobs)
+    def error(alpha: int, size: int, columns: int, blocks: int = _BLOCKS) -> float:
+        return _pilot_error(choosing(pilot, alpha, size, columns), blocks, n_trees, seeds, n_jobs)
 
     alpha, size, columns = min(_FIRST_ALPHA, len(choices.alphas) - 1), 0, 0
     if len(recipe.data.targets) < _FEWEST_ROWS:
@@ -73,25 +76,34 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
     readings, targets = (evenly_spaced(part, _PILOT_ROWS) for part in recipe.data)
     pilot = recipe._replace(data=Data(readings, targets.clip(-_WILD, _WILD)), regressor=None)
     seeds = tree_seeds(seed % 2**32, _FOLDS * _TREES_A_FOLD)
-    size = _descend(lambda at: error(alpha, at, columns), _FIRST_LEAF_SIZE, len(choices.leaf_sizes))
-    alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
-    columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns))
+    size = min(_FIRST_LEAF_SIZE, len(choices.leaf_sizes) - 1)
+    drifts = len(choices.alphas) > 1 and error(alpha, size, 0, _FOLDS) > _DRIFT * error(alpha, size, 0)
+    if drifts:
+        # Before the leaves grow: large ones rely on their slopes, and would rule out a firm penalty.
+        alpha = _descend(
+            lambda at: error(at, size, columns), alpha, len(choices.alphas), _TOLERANCE_UNDER_DRIFT
+        )
+    size = _descend(lambda at: error(alpha, at, columns), size, len(choices.leaf_sizes))
+    if not drifts:
+        alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
+    # A small difference between two columns may be a signal, so dropping one must be a clear gain.
+    columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns), 1 / _TOLERANCE)
     return choosing(recipe, alpha, size, columns)
 
 
-def _descend(error: Callable[[int], float], start: int, count: int) -> int:
+def _descend(error: Callable[[int], float], start: int, count: int, tolerance: float = _TOLERANCE) -> int:
     """Step toward simpler choices while they stay near the least error, or else the other way."""
-    at = start = min(start, count - 1)
-    while at + 1 < count and error(at + 1) <= _TOLERANCE * min(map(error, range(start, at + 1))):
+    at = start
+    while at + 1 < count and error(at + 1) <= tolerance * min(map(error, range(start, at + 1))):
         at += 1
-    while 0 < at <= start and _TOLERANCE * error(at - 1) < error(at):
+    while 0 < at <= start and tolerance * error(at - 1) < error(at):
         at -= 1
     return at
 
 
-def _pilot_error(recipe: Recipe, n_trees: int, seeds: np.ndarray, n_jobs: int | None) -> float:
+def _pilot_error(recipe: Recipe, blocks: int, n_trees: int, seeds: np.ndarray, n_jobs: int | None) -> float:
     """The squared error to expect of `n_trees`, from a few: the part due to their being few is taken off."""
-    folds = np.arange(len(recipe.data.targets)) * _BLOCKS // len(recipe.data.targets) % _FOLDS
+    folds = np.arange(len(recipe.data.targets)) * blocks // len(recipe.data.targets) % _FOLDS
     errors = np.concatenate(map_trees(_fold_errors, _FOLDS, n_jobs, recipe, folds, seeds), axis=1)
     scatter = errors.var(axis=0, ddof=1).mean()
     bias = max((errors.mean(axis=0) ** 2).mean() - scatter / _TREES_A_FOLD, 0)
