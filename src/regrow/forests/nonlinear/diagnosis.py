@@ -11,7 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from regrow.forests.nonlinear.regressor import NonlinearForestRegressor
 from regrow.forests.nonlinear.scaling import evenly_spaced
 
-_TRAINING_ROWS, _HELD_OUT_ROWS, _COLUMNS = 10_000, 2000, 10
+_TRAINING_ROWS, _HELD_OUT_ROWS, _COLUMNS = 8000, 2000, 12
 _FEWEST_ROWS = 50
 # Structure counts when it is this share of the plain forest's squared error, and this many standard errors.
 _NOTABLE_SHARE, _BEYOND_CHANCE = 0.05, 2.33
@@ -33,12 +33,16 @@ def diagnose_residuals(
     """Compare the held-out residuals of `fitted` with a plain forest's, grown on a sample of X and y."""
     if len(y_held_out) < _FEWEST_ROWS:
         return Diagnosis(False, 0.0, 0.0, False, False)
+    important = np.argsort(-fitted.feature_importances_)[:_COLUMNS]
     # So large a penalty leaves every slope at zero.
-    plain = NonlinearForestRegressor(40, split="variance", alpha=1e12, min_samples_leaf=2, random_state=0)
-    plain.fit(_sample(X, _TRAINING_ROWS), _sample(y, _TRAINING_ROWS))
-    rows, targets = _sample(X_held_out, _HELD_OUT_ROWS), _sample(y_held_out, _HELD_OUT_ROWS)
-    columns = np.asarray(rows, float)[:, np.argsort(-fitted.feature_importances_)[:_COLUMNS]]
-    plain_residuals, residuals = (np.asarray(targets, float) - each.predict(rows) for each in (plain, fitted))
+    plain = NonlinearForestRegressor(30, split="variance", alpha=1e12, min_samples_leaf=2, random_state=0)
+    plain.fit(np.asarray(_sample(X, _TRAINING_ROWS), float)[:, important], _sample(y, _TRAINING_ROWS))
+    rows, targets = (
+        _sample(X_held_out, _HELD_OUT_ROWS),
+        np.asarray(_sample(y_held_out, _HELD_OUT_ROWS), float),
+    )
+    columns = np.asarray(rows, float)[:, important]
+    plain_residuals, residuals = targets - plain.predict(columns), targets - fitted.predict(rows)
     unit = np.sqrt(np.mean(plain_residuals**2)) or 1
     before, found = _structure(columns, plain_residuals / unit)
     after, remains = _structure(columns, residuals / unit)

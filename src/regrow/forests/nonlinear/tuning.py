@@ -42,7 +42,7 @@ class Choices(NamedTuple):
 
 def leaf_sizes(n_rows: int, leaf_model: Any) -> list[int]:
     """The sizes worth trying. Larger leaves would mix quiet and noisy regions, and blunt the intervals."""
-    smallest, largest = n_rows // _ROWS_TO_LEAF_SIZE, max(n_rows // 50, 20)
+    smallest, largest = n_rows // _ROWS_TO_LEAF_SIZE, max(n_rows // 50, 8)
     if not isinstance(leaf_model, str):
         # Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent.
         smallest = max(smallest, min(n_rows // 16, 250), 10)
