@@ -92,7 +92,6 @@ class ForestSettings(Section):
         None, 'nonlinear: "ridge", "linear" or "mlp".'
     )
     split: Literal["residual", "variance"] | None = setting(None, 'nonlinear: "residual" or "variance".')
-    softness: Annotated[float, Field(ge=0)] | None = setting(None, "nonlinear: above 0, splits are soft.")
     alpha: Positive | None = setting(None, "nonlinear: the ridge penalty. Unset, it is chosen.")
 
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from regrow.errors import InputError
 from regrow.export.columns import add_encoding
 from regrow.export.convert import add_estimator
@@ -79,7 +77,7 @@ def _device_gates(candidate: Candidate, model: bytes, profile: str) -> list[Gate
         return []
     plan = candidate.plan
     # Different rows, since one row over and over would stay in the cache.
-    some = np.sort(candidate.trained[thinned(len(candidate.trained), _TIMED_ROWS)])
+    some = candidate.trained[thinned(len(candidate.trained), _TIMED_ROWS)]
     rows = plan.inputs(some, plan.columns, plan.window)
     footprint = measure(model, graph_inputs(rows, candidate.encoding), memory=bool(device.max_memory_mb))
     figures = {

@@ -23,7 +23,8 @@ def classes_of(rows: pd.DataFrame, settings: Settings) -> pd.Series:
 
 
 def typed_rows(draft: Draft, ids: np.ndarray, numbers: list[str], texts: list[str]) -> pd.DataFrame:
-    raws = list(draft.raw(ids)) or [pd.DataFrame(index=ids)]
+    """In the order of their ids."""
+    raws = list(draft.raw(np.sort(ids))) or [pd.DataFrame(index=ids)]
     return pd.concat([typed(raw, numbers, texts, draft.settings.missing_markers) for raw in raws])
 
 
@@ -52,8 +53,11 @@ class Plan:
         return fit_window(self.columns.names, *self._series[1:], self.settings)
 
     def table(self, side: str) -> pd.DataFrame:
-        """One side's inputs, indexed by row id."""
-        return self.inputs(on_side(self.rows, side), self.columns, self.window)
+        """One side's inputs, indexed by row id. A regression, which looks for drift, gets time order."""
+        table = self.inputs(on_side(self.rows, side), self.columns, self.window)
+        if self.settings.time and self.settings.is_regression:
+            return table.iloc[np.argsort(self.rows["time"].to_numpy()[table.index], kind="stable")]
+        return table
 
     def inputs(self, ids: np.ndarray, columns: Columns, window: Window | None) -> pd.DataFrame:
         """In a series, a row's inputs are the window that forecasts it; rows without a whole one drop out."""

@@ -8,7 +8,7 @@ from regrow.store.ledger import on_side
 from regrow.tasks.plan import Candidate
 from regrow.tasks.select import Examples
 from regrow.tasks.step import step
-from regrow.wording import shortened
+from regrow.wording import listed, shortened
 
 # Fewer held-out rows than this set an interval less well than out-of-bag rows do, where those can be trusted.
 _ROWS_THAT_BEAT_OUT_OF_BAG = 300
@@ -58,7 +58,10 @@ def _examples(candidate: Candidate, side: str) -> Examples:
 
 
 def _describe_regression(candidate: Candidate, examples: Examples) -> None:
-    from regrow.forests.nonlinear.diagnosis import diagnose_residuals  # a classifier's run need not load it
+    from regrow.forests.nonlinear.diagnosis import (
+        diagnose_residuals,
+    )  # a classifier's run need not load these
+    from regrow.forests.nonlinear.scaling import tamed
 
     forest, names = candidate.forest, [each.name for each in candidate.encoding.feature_inputs]
     candidate.chosen |= {"alpha": float(forest.alpha_), "min_samples_leaf": int(forest.min_samples_leaf_)}
@@ -69,6 +72,12 @@ def _describe_regression(candidate: Candidate, examples: Examples) -> None:
     ]
     if pairs and not candidate.plan.window:  # neighbouring lags always are
         candidate.notices.append(f"Columns that nearly repeat each other: {shortened(pairs)}.")
+    targets = candidate.plan.rows.query("state == 'accepted'")["value"].to_numpy()
+    if len(wild := np.unique(targets[tamed(targets) != targets])):
+        candidate.notices.append(
+            f"The target has values far from all the rest, {listed(wild.tolist(), 4)}, which training tones "
+            "down. If they mean no reading, put them in the setting `missing_markers`."
+        )
     found = diagnose_residuals(forest, *examples, *_examples(candidate, "holdout"))
     if not found.enough_rows:
         candidate.diagnosis = "There are too few held-out rows to look for structure in the residuals."

@@ -56,6 +56,8 @@ def rejection(trial: Trial, held: np.ndarray) -> tuple[str, str]:
         return verdict, "This is a fault in regrow. Please report it; another device.profile may avoid it."
     if trial.export.advice:
         advice = trial.export.advice
+    elif current and not len(held):
+        advice = "Check the settings that you changed."
     elif trial.confusions and current:
         advice = _confusion_advice(trial)
     elif current:

@@ -83,6 +83,12 @@ def test_noise_brings_a_firmer_penalty_and_larger_leaves():
     assert noisy.min_samples_leaf_ > clean.min_samples_leaf_
 
 
+def test_a_wild_target_does_not_spoil_the_forest():
+    forest = NonlinearForestRegressor(n_estimators=30, random_state=0)
+    clean = rmse(Y_NEW, forest.fit(X, y).predict(X_NEW))
+    assert rmse(Y_NEW, forest.fit(X, np.r_[1e6, -9999, y[2:]]).predict(X_NEW)) < 1.5 * clean
+
+
 def test_rows_that_drift_bring_a_firmer_penalty_than_the_same_rows_shuffled():
     X, y = make_friedman1(2000, 5, noise=2, random_state=0)
     clock = np.linspace(0, 1, len(y))

@@ -71,6 +71,13 @@ def test_the_regression_gate_passes_good_rows_and_holds_bad_ones(plant):
     assert (plant.status["version"], plant.status["rows"]["held"]) == (3, 600)
 
 
+def test_a_wild_target_is_pointed_out(plant):
+    table = curve()
+    result = plant.train(table.assign(fault=table.fault.mask(table.index == 0, -9999)), "--kind", "nonlinear")
+    assert "far from all the rest, -9999.0" in result.out
+    assert plant.evaluate(curve(seed=1))["rmse"] < 0.5
+
+
 def test_collinear_columns_are_reported(plant):
     result = plant.train(curve().assign(twin=lambda table: 2 * table.s0), "--kind", "nonlinear")
     assert "'s0' and 'twin'" in result.out

@@ -1,6 +1,7 @@
 """Increments, fallbacks, rejections and held rows."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -142,4 +143,5 @@ def test_budgets_choose_the_profile_or_name_a_tree_count(plant):
     assert len(plant.folder.read("model.onnx")) / 1e6 <= plant.gate("device size").after <= size * 0.7
     budget = f"device.max_size_mb={plant.gate('device size').after * 0.8}"
     trees = plant.run("train", "--set", budget, status=3).out.split("set n_estimators = ")[1].split(".")[0]
-    plant.run("train", "--set", budget, "--set", f"n_estimators={trees}")
+    fewer = plant.run("train", "--set", budget, "--set", f"n_estimators={trees}", status=None)
+    assert re.search(r"device size .* pass ", fewer.out)

@@ -5,11 +5,11 @@ import numpy as np
 from regrow.export.graph import Graph
 from regrow.forests.base import VotingForest
 from regrow.forests.novelty import (
-    CEILING,
     DISTANCE_POWER,
     DISTANCE_RANGE,
     FARTHEST,
-    REACH,
+    MARGIN,
+    SLOPE,
     UNANIMOUS,
     Novelty,
 )
@@ -20,15 +20,17 @@ _EACH_ROW = {"axes": [1], "keepdims": 0}
 def add_novelty(graph: Graph, estimator: VotingForest, readings: str, probabilities: str) -> str:
     """From float32 [rows, features] after offsets and float32 [rows, classes], to float32 [rows]."""
     scaling = estimator.novelty_.scaling
-    scaled = graph.op(
-        "Scaler", readings, domain="ai.onnx.ml", offset=scaling.centre.tolist(), scale=scaling.scale.tolist()
-    )
-    scaled = graph.op("Clip", scaled, np.float32(-FARTHEST), np.float32(FARTHEST))
-    squeezed = graph.op("Softsign", graph.op("Mul", scaled, scaling.stretch))
+    # `scaled` carries the slope, which saves an operator on every row.
+    scale = (scaling.scale * SLOPE).tolist()
+    scaled = graph.op("Scaler", readings, domain="ai.onnx.ml", offset=scaling.centre.tolist(), scale=scale)
+    scaled = graph.op("Clip", scaled, np.float32(-FARTHEST * SLOPE), np.float32(FARTHEST * SLOPE))
+    squeezed = graph.op("Softsign", graph.op("Mul", scaled, scaling.stretch / SLOPE))
     distance = graph.op("Pow", _distance(graph, estimator.novelty_, squeezed), np.float32(DISTANCE_POWER))
     agreement = graph.op("ReduceSumSquare", probabilities, **_EACH_ROW)
     near = graph.op("Mul", graph.op("Sub", np.float32(UNANIMOUS), agreement), distance)
-    beyond = graph.op("ReduceL1", graph.op("Shrink", scaled, lambd=REACH, bias=-CEILING), **_EACH_ROW)
+    beyond = graph.op(
+        "ReduceL1", graph.op("Shrink", scaled, lambd=MARGIN * SLOPE, bias=MARGIN * SLOPE), **_EACH_ROW
+    )
     return graph.op("Add", near, beyond)
 
 

@@ -1,7 +1,8 @@
 """How strange a reading is.
 
 Within reach of the training rows, the score is how split the vote is, times how far the reading lies from
-the nearest prototype of any class. That stays below `CEILING`. Out of reach on any sensor, it is above.
+the nearest prototype of any class. That stays below `CEILING`. Past a margin on any sensor, the score climbs,
+and out of reach it is above.
 """
 
 from itertools import pairwise
@@ -13,6 +14,8 @@ from regrow.forests.compiled import kernel
 
 CEILING = 100.0
 REACH = 2.5  # times as far from the median as the farthest training row
+MARGIN = 1.3  # past this, even a sensor that has never told classes apart adds to the score
+SLOPE = CEILING / (REACH - MARGIN)
 FARTHEST = 1e6  # in the same unit; readings are cut off here so that every sum stays finite
 DISTANCE_RANGE = (0.01, 400.0)
 DISTANCE_POWER = 0.75
@@ -78,7 +81,7 @@ def score(novelty: Novelty, readings: np.ndarray, vote_shares: np.ndarray) -> np
     points = scaling.squeezed(scaled) @ novelty.projection.astype(np.float32)
     distances = _nearest(points, novelty.prototypes.astype(np.float32))[1].clip(*DISTANCE_RANGE)
     disagreement = UNANIMOUS - np.square(vote_shares).sum(axis=1)
-    beyond = np.where(np.abs(scaled) > REACH, np.abs(scaled) + CEILING, 0).sum(axis=1)
+    beyond = SLOPE * np.maximum(np.abs(scaled) - MARGIN, 0).sum(axis=1)
     return disagreement * distances**DISTANCE_POWER + beyond
 
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 
 from regrow.errors import InputError
 from regrow.forests.base import Forest
+from regrow.forests.counts import how_many
 from regrow.forests.nonlinear.answers import Leaves, Lines
 from regrow.forests.nonlinear.bagging import judge, left_out
 from regrow.forests.nonlinear.collinear import collinear_pairs
@@ -25,7 +26,7 @@ from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf
 from regrow.forests.nonlinear.intervals import Calibration, mean_and_spread
 from regrow.forests.nonlinear.models import LeafModels, Networks, Regressors, storage_for
 from regrow.forests.nonlinear.ridge import Data, Rules
-from regrow.forests.nonlinear.scaling import Scaling
+from regrow.forests.nonlinear.scaling import Scaling, tamed
 from regrow.forests.nonlinear.tuning import ALPHAS, Choices, column_sets, leaf_sizes, tune
 from regrow.forests.parallel import map_rows, map_trees, tree_seeds, writable
 from regrow.precision import column_offsets
@@ -124,7 +125,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
             raise InputError("Soft splits need ridge or linear leaves: set softness=0 or change leaf_model.")
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
         self.offsets_ = column_offsets(X)
-        data = self._standardise(self._as_readings(X), y.astype(np.float64))
+        data = self._standardise(self._as_readings(X), tamed(y.astype(np.float64)))
         self.collinear_pairs_ = collinear_pairs(data.readings)
         self._seeds = tree_seeds(self.random_state, self.n_estimators)
         self._grow(self._choose_recipe(data))
@@ -210,7 +211,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
             column_sets(self.scaling_, self.collinear_pairs_),
         )
         rules = Rules(
-            int(self.max_depth or n_rows), _feature_count(self.max_features, width), self.split == "residual"
+            int(self.max_depth or n_rows), how_many(self.max_features, width), self.split == "residual"
         )
         recipe = Recipe(data, self.scaling_, rules, regressor)
         return tune(recipe, choices, self.n_estimators, int(self._seeds[0]), self.n_jobs)
@@ -264,10 +265,3 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         y = column_or_1d(check_array(y, ensure_2d=False, ensure_min_samples=0, input_name="y"))
         check_consistent_length(prediction, y)
         return abs(y - prediction) / spread
-
-
-def _feature_count(max_features: Any, width: int) -> int:
-    if isinstance(max_features, Integral):
-        return int(max_features)
-    named = {"sqrt": np.sqrt(width), "log2": np.log2(width), None: width}
-    return max(1, int(named[max_features] if max_features in named else max_features * width))

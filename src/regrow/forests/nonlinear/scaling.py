@@ -5,10 +5,33 @@ from typing import NamedTuple, Self
 import numpy as np
 
 _SAMPLE_ROWS = 4096
+_WILD_GAP = 20  # times the range of all the tamer targets
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else rows.take(np.linspace(0, len(rows) - 1, most).astype(int), axis=0)
+
+
+def tamed(y: np.ndarray) -> np.ndarray:
+    """Targets, with the few that stand utterly apart, such as a -9999, pulled in to the rest's range.
+
+    Every leaf leans toward the root's model, so one such row would spoil all. A long tail has no such gap.
+
+    >>> float(tamed(np.r_[np.arange(500.0), 1e6]).max())
+    499.0
+    """
+    few = len(y) // 200 + 1
+    if len(y) < 50:
+        return y
+    ordered = np.sort(y)
+
+    def limit(rising: np.ndarray) -> float:
+        tail = rising[-few - 1 :]
+        reach = tail[:-1] - rising[few]
+        apart = (np.diff(tail) > _WILD_GAP * reach) & (reach > 0)
+        return tail[apart.argmax() if apart.any() else -1]
+
+    return np.clip(y, -limit(-ordered[::-1]), limit(ordered))
 
 
 class Scaling(NamedTuple):
