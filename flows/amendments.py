@@ -53,6 +53,9 @@ def withdraw(model: str, batch: str) -> Outcome:
     """Take a batch out of the forest, the buffer and the holdout."""
     with editing(model) as draft:
         found = find_batch(draft, batch)
+        if published := draft.published():
+            # This version overrules the gates, so it must not carry settings that they have not passed.
+            draft.change_settings(published.settings.model_dump(), lasting=False)
         in_use = withdraw_rows(draft, found)
         columns = current_columns(draft)
         validate_untried(draft, columns)

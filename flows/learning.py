@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from regrow.errors import InputError
 from regrow.schemas.facts import Columns
 from regrow.store.draft import Draft
-from regrow.tasks.admit import admit_again, admit_fresh
+from regrow.store.folder import DamagedFile
+from regrow.tasks.admit import admit_again, admit_fresh, hold_unusable
 from regrow.tasks.export import export
 from regrow.tasks.gate import Trial, gate, labels_at_fault
 from regrow.tasks.holdout import hold_out
@@ -51,22 +53,35 @@ def _settle(
     draft: Draft, columns: Columns, rows: np.ndarray, retrain: bool, retry: bool = False, last: bool = False
 ) -> None:
     """Publish the rows, or as many of them as will pass: file by file, then without the labels at fault."""
-    trial = attempt(draft, columns, rows, retrain)
-    if not trial.failures:
-        publish(trial, retry=retry)
-        return
     batches = draft.rows["batch"].to_numpy()[rows]
-    at_fault = trial.candidate.plan.classes.iloc[rows].isin(labels_at_fault(trial)).to_numpy()
-    if last or not draft.catalog.version:
-        reject(trial, rows, retry)
-    elif len(np.unique(batches)) > 1 and not retry:
+    trial = _attempt_or_error(draft, columns, rows, retrain)
+    if isinstance(trial, Trial) and not trial.failures:
+        publish(trial, retry=retry)
+    elif draft.catalog.version and len(np.unique(batches)) > 1 and not (retry or last):
         for batch in np.unique(batches):
             _settle(draft, _columns_now(draft, columns), rows[batches == batch], retrain)
-    elif at_fault.any() and not at_fault.all():
-        reject(trial, rows[at_fault], retry)
-        _settle(draft, columns, rows[~at_fault], retrain, retry, last=True)
+    elif isinstance(trial, InputError):
+        hold_unusable(draft, rows, trial)
     else:
-        reject(trial, rows, retry)
+        plan = trial.candidate.plan
+        at_fault = plan.classes.iloc[rows].isin(labels_at_fault(trial)).to_numpy()
+        # Part of a set of corrections would be judged on a holdout that it has rewritten.
+        divisible = at_fault.any() and not at_fault.all() and not (last or plan.corrects)
+        if divisible and draft.catalog.version:
+            reject(trial, rows[at_fault], retry)
+            _settle(draft, columns, rows[~at_fault], retrain, retry, last=True)
+        else:
+            reject(trial, rows, retry)
+
+
+def _attempt_or_error(draft: Draft, columns: Columns, rows: np.ndarray, retrain: bool) -> Trial | InputError:
+    """In an update, rows that no forest could be made from must not block those that follow them."""
+    try:
+        return attempt(draft, columns, rows, retrain)
+    except InputError as error:
+        if retrain or not draft.catalog.version or isinstance(error, DamagedFile):
+            raise
+        return error
 
 
 def _columns_now(draft: Draft, columns: Columns) -> Columns:

@@ -29,6 +29,14 @@ def take_in_and_learn(model: str, files: list[str], readmit: list[str], reading:
         else:
             take_inbox(draft, columns, options, retry_errors=settings_changed or bool(reading))
         learn(draft, columns)
+        if (
+            settings_changed
+            and (published := draft.published())
+            and published.settings != draft.settings.recipe
+        ):
+            draft.note(
+                "regrow.toml differs from the published version's settings. `regrow train` applies it."
+            )
         draft.commit()
         ship_if_due(draft)
         return draft.outcome

@@ -21,7 +21,7 @@ class Source(BaseModel):
     name: str
     rows: int
     readings_digest: int
-    full_digest: int
+    unordered_digest: int  # of the readings with their labels
     origin: int  # the batch that the first of its forms became
 
 

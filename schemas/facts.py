@@ -1,10 +1,25 @@
 """What training learned about the table's columns."""
 
+import math
+from collections.abc import Container
 from typing import Literal
 
 from pydantic import BaseModel
 
 from regrow.schemas.settings import Roles
+
+# Ten thousand rows checked against ten thousand more should not meet a twin by chance.
+_NEGLIGIBLE_COINCIDENCE = 1e-9
+
+
+class Reading(BaseModel):
+    """A column that helps to tell one row from another."""
+
+    coincidence: float  # the chance that two rows agree in it
+    continuous: bool = False
+    wide: bool = False  # float32 is too coarse for it
+    centre: float = 0
+    spread: float = 1
 
 
 class Survey(BaseModel):
@@ -12,13 +27,28 @@ class Survey(BaseModel):
 
     roles: Roles
     is_regression: bool
+    wide_target: bool
+    numbered_time: bool  # the time column holds plain numbers, not dates
     types: dict[str, Literal["number", "text"]]
     identifiers: dict[str, str]  # column -> what it looks like
-    reading_columns: list[str]  # hashed to recognise a row that comes again
-    wide_columns: list[str]  # of those, the ones that float32 is too coarse for
+    readings: dict[str, Reading]
     key_columns: list[str]  # the id or time, with the group, where these tell rows apart
-    readings_identify: bool  # equal readings are too unlikely to be two cases
-    continuous: bool
+
+    @property
+    def continuous(self) -> bool:
+        return any(each.continuous for each in self.readings.values())
+
+    def coincidence(self, columns: Container[str]) -> float:
+        return math.prod(each.coincidence for name, each in self.readings.items() if name in columns)
+
+    def identifies(self, columns: Container[str]) -> bool:
+        """Whether two rows that agree in these columns must be one row. Equal codes can be two cases."""
+        telling = any(
+            each.continuous or name in self.identifiers
+            for name, each in self.readings.items()
+            if name in columns
+        )
+        return telling and self.coincidence(columns) < _NEGLIGIBLE_COINCIDENCE
 
 
 class Columns(BaseModel):
@@ -80,6 +110,16 @@ class Encoding(BaseModel):
     @property
     def feature_inputs(self) -> list[NumberInput | TextInput]:
         """The input behind each feature. A one-hot input stands behind several."""
+        inputs = self._inputs_as_sent()
+        return [inputs[place] for place in self.feature_order]
+
+    @property
+    def feature_order(self) -> list[int]:
+        """The forest sees features by name, so that the order of a file's columns makes no difference."""
+        names = [each.name.casefold() for each in self._inputs_as_sent()]
+        return sorted(range(len(names)), key=names.__getitem__)
+
+    def _inputs_as_sent(self) -> list[NumberInput | TextInput]:
         texts = [
             each for each in self.text_inputs for _ in range(len(each.categories) if each.one_hot else 1)
         ]

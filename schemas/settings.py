@@ -112,6 +112,9 @@ class GateSettings(Section):
     recall_drop_from_best: Share = setting(0.10, "How far it may fall from its best version's.")
     new_class_recall: Share = setting(0.5, "The least recall of a new class.")
     error_rise: Annotated[float, Field(ge=0)] = setting(0.02, "Regression: how far the error may rise.")
+    earlier_error_rise: Annotated[float, Field(ge=0)] = setting(
+        0.25, "Regression by time: the same, on the rows held out before a batch."
+    )
 
 
 class DeviceSettings(Section):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from regrow.errors import InputError
 from regrow.store.draft import Draft
 from regrow.store.ledger import mark
 from regrow.tasks.plan import classes_of
@@ -14,7 +15,7 @@ def admit_fresh(draft: Draft) -> np.ndarray:
     new = rows["queue"] == "new"
     # Without a published version there is nothing for rejected rows to sink.
     untried = rows["queue"].isin(["new", "waiting"]) if draft.catalog.version else rows["state"] == "held"
-    counts = classes[untried].value_counts()
+    counts = rows.loc[untried, "key"].groupby(classes[untried]).nunique()
     ready = classes.isin([*counts.index[counts >= least], *classes[rows["state"] == "accepted"].unique()])
     rows.loc[(rows["queue"] == "rejected") & classes.isin(classes[new].unique()), "queue"] = "retry"
     if small := [f"{counted(counts[label], 'row')} of {label!r}" for label in classes[new & ~ready].unique()]:
@@ -30,3 +31,13 @@ def admit_again(draft: Draft) -> np.ndarray:
     due = rows["queue"] == "retry"
     unlearned = set(classes[due].unique()) - set(classes[rows["state"] == "accepted"].unique())
     return np.flatnonzero(due | ((rows["state"] == "held") & classes.isin(unlearned)))
+
+
+def hold_unusable(draft: Draft, ids: np.ndarray, error: InputError) -> None:
+    names = (
+        draft.catalog.batches[number - 1].source.name for number in draft.rows["batch"].iloc[ids].unique()
+    )
+    draft.outcome.errors.append(
+        f"Holding {counted(len(ids), 'row')} of {shortened(names)}. With them: {error}"
+    )
+    mark(draft.rows, ids, "held", f"unusable: {error}", "rejected")

@@ -53,6 +53,8 @@ def labels_at_fault(trial: Trial) -> set[str]:
     if trial.answers is None:
         return set()
     plan, labels = trial.candidate.plan, trial.answers.labels
+    if doubtful := {each.label for each in trial.failures if each.name == "new rows" and each.label}:
+        return doubtful
     arriving = set(plan.classes.iloc[plan.fresh].unique())
     return blame.labels_at_fault(trial.confusions, arriving, {labels[each] for each in trial.answers.new})
 
@@ -92,13 +94,18 @@ def _judge_classes(
         old=[place for place, label in enumerate(labels) if label in old],
         new=[place for place, label in enumerate(candidate.labels) if label not in old],
     )
-    gates = (
-        class_gates.update_gates(answers, plan.settings.gates)
-        if published
-        else class_gates.first_version_gates(answers)
-    )
+    gates = _update_gates(plan, answers, ids) if published else class_gates.first_version_gates(answers)
     score = class_scores(truth, predicted)
     return Trial(candidate, export, inputs, holdout, gates, score, answers, blame.confusions(answers, gates))
+
+
+def _update_gates(plan: Plan, answers: Answers, ids: np.ndarray) -> list[Gate]:
+    gates = class_gates.update_gates(answers, plan.settings.gates)
+    if plan.corrects:
+        gates.append(class_gates.uncorrected_gate(answers, ~np.isin(ids, plan.fresh), plan.settings.gates))
+    if not plan.settings.group:  # a held-out machine may fairly be unlike the others
+        gates += class_gates.arrival_gates(answers)
+    return gates
 
 
 def _judge_errors(
@@ -110,23 +117,26 @@ def _judge_errors(
         columns={"prediction": "predicted"}
     )
     errors = holdout["predicted"] - holdout["actual"]
-    if published is None:
-        mean = plan.rows["value"].to_numpy()[candidate.trained].mean()
-        gates = [error_gates.first_version_gate(errors.to_numpy(), mean - actual)]
-    else:
-        before = (
-            _published_outputs(plan, published, inputs.index.to_numpy(), "prediction") - holdout["actual"]
-        ).dropna()
-        earlier = plan.earlier[before.index]
-        parts = {"error": before[earlier]}
-        if plan.settings.time and not earlier.all():
-            parts["error on later rows"] = before[~earlier]
+    gates = []
+    if published:
+        before = _published_outputs(plan, published, inputs.index.to_numpy(), "prediction")
+        before = (before.reindex(inputs.index) - holdout["actual"]).dropna()
+        earlier, limits = before[plan.earlier[before.index]], plan.settings.gates
+        parts = {"error": (earlier, limits.error_rise)}
+        if plan.settings.time and len(earlier) < len(before):
+            # The latest rows count too, since processes drift, but cannot excuse a collapse on the rest.
+            parts = {
+                "error": (before, limits.error_rise),
+                "error on earlier rows": (earlier, limits.earlier_error_rise),
+            }
         gates = [
-            error_gates.update_gate(
-                name, errors[part.index].to_numpy(), part.to_numpy(), plan.settings.gates.error_rise
-            )
-            for name, part in parts.items()
+            error_gates.update_gate(name, errors[part.index].to_numpy(), part.to_numpy(), rise)
+            for name, (part, rise) in parts.items()
         ]
+    if not published or plan.corrects:  # on scrambled targets, the published version would do no better
+        mean = plan.rows["value"].to_numpy()[candidate.trained].mean()
+        gates.append(error_gates.first_version_gate(errors.to_numpy(), mean - actual))
+        gates[-1].name = "error after corrections" if published else "error"
     return Trial(candidate, export, inputs, holdout, gates, error_scores(actual, outputs))
 
 

@@ -13,22 +13,25 @@ from regrow.tasks.plan import Plan, classes_of
 from regrow.tasks.step import step
 from regrow.wording import counted, listed
 
+_RARE_COINCIDENCE = 1e-3
+
 
 @step("Holding out rows")
 def hold_out(draft: Draft, columns: Columns, fresh: np.ndarray) -> Plan:
     rows, settings, survey = draft.rows.copy(), draft.settings, draft.survey
     # Equal sensor readings are one observation, whatever their ids. Equal codes are separate cases.
-    by_readings = survey.readings_identify and not (settings.time or settings.group)
+    varied = survey.continuous and survey.coincidence(survey.readings) < _RARE_COINCIDENCE
+    by_readings = varied and not (settings.time or settings.group)
     twins = rows["readings" if by_readings else "key"].to_numpy()
     sides = _inherited_sides(rows, fresh, twins)
     earlier = sides > 0
-    _accept(draft, rows, fresh)
+    corrects = _accept(draft, rows, fresh)
     accepted = np.flatnonzero(rows["state"] == "accepted")
     classes = classes_of(rows, settings).iloc[accepted]
     check_learnable(classes, settings)
     codes, labels = pd.factorize(classes)
     reserved = [batch.number for batch in draft.catalog.batches if batch.holdout]
-    given = rows["batch"].isin(reserved).to_numpy() & ~earlier
+    given = rows["batch"].isin(reserved).to_numpy()
     splitter = Sides(rows.iloc[accepted], codes, sides[accepted], settings, survey)
     splitter.assign(given[accepted], twins[accepted])
     sides[accepted] = splitter.sides
@@ -39,10 +42,11 @@ def hold_out(draft: Draft, columns: Columns, fresh: np.ndarray) -> Plan:
             f"No whole {settings.group!r} group{whose} could be held out, so blocks of rows are. "
             "Scores on them may flatter."
         )
-    return Plan(draft, columns, rows, fresh, earlier)
+    return Plan(draft, columns, rows, fresh, earlier, corrects)
 
 
-def _accept(draft: Draft, rows: pd.DataFrame, fresh: np.ndarray) -> None:
+def _accept(draft: Draft, rows: pd.DataFrame, fresh: np.ndarray) -> bool:
+    """Tells whether any of the rows corrects an accepted one."""
     replaced = replaced_by(rows, fresh)
     corrected = replaced[(rows["state"].iloc[replaced] == "accepted").to_numpy()]
     mark(rows, fresh, "accepted")
@@ -51,6 +55,7 @@ def _accept(draft: Draft, rows: pd.DataFrame, fresh: np.ndarray) -> None:
         draft.note(
             f"The new rows correct {counted(len(corrected), 'stored row')}, which calls for a full retrain."
         )
+    return bool(len(corrected))
 
 
 def _inherited_sides(rows: pd.DataFrame, fresh: np.ndarray, twins: np.ndarray) -> np.ndarray:

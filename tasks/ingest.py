@@ -7,20 +7,19 @@ import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
-from regrow.preprocessing.cells import require_columns, thinned, typed
+from regrow.preprocessing.cells import require_columns
 from regrow.preprocessing.labels import renamed, respelt
-from regrow.preprocessing.survey import quantity_with_unit, survey_table
-from regrow.rules import identity
+from regrow.preprocessing.survey import holds_numbers, quantity_with_unit, survey_table
+from regrow.rules.hashing import code_bits, describe_readings
 from regrow.rules.targets import check_classes, check_quantity
 from regrow.schemas.facts import Columns
-from regrow.store.draft import Draft
+from regrow.store.draft import ROW_ID, Draft
 from regrow.tables.cells import to_numbers, to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_table
+from regrow.tasks.recognise import recognise
 from regrow.tasks.step import step
-from regrow.wording import counted, shortened
-
-_FEWEST_CLASHES = 10
+from regrow.wording import shortened
 
 
 @step("Reading the first rows")
@@ -52,7 +51,7 @@ def _read(
 ) -> pd.DataFrame:
     settings = draft.settings
     as_typed = {*texts, settings.group, settings.id, None if settings.is_regression else settings.target}
-    table = read_table(path, options, as_typed.__contains__, expected)
+    table = read_table(path, options, as_typed.__contains__, expected).drop(columns=ROW_ID, errors="ignore")
     require_columns(table, needed, path)
     if table.empty:
         raise InputError(f"{path} has a header but no rows. Add rows, or check that it was saved whole.")
@@ -81,20 +80,8 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _take_in(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions) -> np.ndarray:
-    survey, entries = draft.survey, _describe(draft, path, table, options)
-    identities = _identities(draft, table, entries)
-    sources = [batch.source for batch in draft.catalog.batches]
-    source, repeated = identity.trace_file(path.name, identities, identity.answers(entries, survey), sources)
-    tags_present = all(name in table for name in survey.reading_columns if name in survey.identifiers)
-    distinct = survey.key_columns or (survey.readings_identify and tags_present)
-    entries["key"] = identities if distinct else identity.place_keys(identities, source)
-    _refuse_clashing_keys(draft, path, table, entries[repeated:])
-    new = ~identity.already_stored(entries, draft.rows, survey)
-    new[:repeated] = False
-    if not new.all():
-        draft.note(
-            f"{path.name}: {counted(int((~new).sum()), 'row')} had been received before, and count once."
-        )
+    entries = _describe(draft, path, table, options)
+    new, source = recognise(draft, path, table, entries)
     if not new.any():
         return np.empty(0, np.int64)
     return draft.add_batch(table if new.all() else table[new], entries[new], source)
@@ -103,9 +90,10 @@ def _take_in(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions
 def _describe(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """The ledger's entry for each row."""
     settings, target = draft.settings, table[draft.settings.target].reset_index(drop=True)
-    entries = pd.DataFrame({"line": table.index, "readings": identity.readings_hash(table, draft.survey)})
-    entries["group"] = identity.text_bits(table[settings.group]) if settings.group else np.uint64(0)
-    entries["time"] = to_times(table[settings.time], options.day_first) if settings.time else np.nan
+    entries = describe_readings(table, draft.survey).assign(
+        line=table.index, time=_times(draft, path, table, options)
+    )
+    entries["group"] = code_bits(table[settings.group]) if settings.group else np.uint64(0)
     if settings.is_regression:
         check_quantity(target, settings, path.name)
         return entries.assign(label="", value=to_numbers(target))
@@ -118,42 +106,14 @@ def _describe(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOption
     return entries.assign(label=labels, value=np.nan)
 
 
-def _identities(draft: Draft, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
-    """A row is known by its id or time where it has one, else by its readings."""
-    settings, group = draft.settings, entries["group"].to_numpy()
-    time = identity.number_bits(entries["time"].to_numpy(), wide=True)
-    by_readings = identity.mixed(entries["readings"].to_numpy(), group, time)
-    if settings.id:
-        return np.where(
-            table[settings.id] != "",
-            identity.mixed(identity.text_bits(table[settings.id]), group),
-            by_readings,
-        )
-    if draft.survey.key_columns:
-        return np.where(entries["time"].notna(), identity.mixed(time, group), by_readings)
-    return by_readings
-
-
-def _refuse_clashing_keys(draft: Draft, path: Path, table: pd.DataFrame, entries: pd.DataFrame) -> None:
-    """Another machine's rows under the same times or ids would pass for repeats, and be lost."""
-    survey, stored = draft.survey, draft.rows
-    if not survey.key_columns:
-        return
-    stored = stored[stored["key"].isin(entries["key"]) & stored["state"].isin(["accepted", "held"])]
-    ours, theirs = (
-        rows[["key", "readings"]].drop_duplicates("key").reset_index() for rows in (entries, stored)
-    )
-    pairs = theirs.merge(ours, on="key", suffixes=("", "_new"))
-    pairs = pairs[pairs["readings"] != pairs["readings_new"]]
-    numbers = [name for name in survey.reading_columns if survey.types[name] == "number"]
-    if len(pairs) < _FEWEST_CLASHES or not numbers:
-        return
-    some = pairs.iloc[thinned(len(pairs), 200)]
-    old = pd.concat(typed(raw, numbers, [], []) for raw in draft.raw(some["index"].to_numpy()))
-    new = typed(table.iloc[some["index_new"]], numbers, [], []).set_axis(old.index)
-    moved = ((new - old).abs() > 0.25 * old.std()).mean() > 0.5
-    if moved.mean() > 0.5:
+def _times(draft: Draft, path: Path, table: pd.DataFrame, options: ReadOptions) -> np.ndarray | float:
+    if not (name := draft.settings.time):
+        return np.nan
+    times = to_times(table[name], options.day_first)
+    dated = np.isfinite(times)
+    if dated.any() and holds_numbers(table[name][dated]) != draft.survey.numbered_time:
+        now, before = ("dates", "numbers") if draft.survey.numbered_time else ("numbers", "dates")
         raise InputError(
-            f"{path} has {counted(len(pairs), 'row')} with the {survey.key_columns[0]!r} of a stored row "
-            "but quite other readings. Correct that column, or use --group in a new model folder."
+            f"The column {name!r} in {path} holds {now}, unlike the stored rows. Save it as {before}."
         )
+    return times

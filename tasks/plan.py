@@ -37,6 +37,7 @@ class Plan:
     rows: pd.DataFrame
     fresh: np.ndarray  # the ids of the rows on trial
     earlier: np.ndarray  # by row id: whether the row, or the one it corrects, had a side before
+    corrects: bool  # whether any row on trial replaces an accepted one
 
     @property
     def settings(self) -> Settings:

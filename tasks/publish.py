@@ -8,7 +8,7 @@ from regrow.files import checksum
 from regrow.preprocessing.cells import thinned
 from regrow.preprocessing.encode import encode
 from regrow.rules.class_gates import best_marks
-from regrow.rules.identity import answers, mixed
+from regrow.rules.hashing import answers, mixed
 from regrow.schemas.catalog import Event, Version
 from regrow.schemas.gates import Decision
 from regrow.schemas.manifest import Manifest

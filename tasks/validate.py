@@ -98,6 +98,8 @@ def _refuse_to_lose_a_class(draft: Draft, ids: np.ndarray, problems: pd.DataFram
         raise InputError(
             f"The target {settings.target!r} is empty in every row. Fill it in, or check --target."
         )
+    if problems["row"].nunique() == len(ids) >= settings.min_class_rows:
+        raise _too_many_invalid(f"All {len(ids):,} rows", problems)
     counted_rows = draft.rows["state"].isin(["accepted", "held"]) & ~draft.rows.index.isin(unlabelled)
     problems = problems[counted_rows.to_numpy()[problems["row"]]]
     totals, lost = classes[counted_rows].value_counts(), classes[problems["row"].unique()].value_counts()
@@ -107,11 +109,15 @@ def _refuse_to_lose_a_class(draft: Draft, ids: np.ndarray, problems: pd.DataFram
         ):
             cells = problems[(classes[problems["row"]] == label).to_numpy()]
             whose = f" of the class {label!r}" if label else ""
-            raise InputError(
-                f"{count:,} of the {counted(totals[label], 'row')}{whose} have cells that are "
-                f"{' or '.join(cells['what'].unique())} in {listed(cells['column'].value_counts().index)}. "
-                'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
-            )
+            raise _too_many_invalid(f"{count:,} of the {counted(totals[label], 'row')}{whose}", cells)
+
+
+def _too_many_invalid(rows: str, cells: pd.DataFrame) -> InputError:
+    return InputError(
+        f"{rows} have cells that are {' or '.join(cells['what'].unique())} in "
+        f"{listed(cells['column'].value_counts().index)}. "
+        'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
+    )
 
 
 def _report(draft: Draft, problems: pd.DataFrame) -> None:

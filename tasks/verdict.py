@@ -63,7 +63,7 @@ def rejection(trial: Trial, held: np.ndarray) -> tuple[str, str]:
     elif current:
         advice = "Check the new rows' targets and units, and any setting that you changed."
     else:
-        advice = "Check the target column, and add rows or columns that bear on it."
+        advice = "Check the target column. Add rows, or start a new model folder with more columns."
     kept = " The rows are held, not lost." if len(held) else ""
     return verdict, f"{advice}{kept} To publish anyway: regrow promote --reason TEXT."
 

@@ -124,3 +124,10 @@ def test_error_may_rise_two_percent_or_by_chance():
     assert result(np.r_[errors[:-1], 8]) == "pass"
     assert error_gates.first_version_gate(errors, errors * 0.99).result == "fail"
     assert error_gates.first_version_gate(errors, errors * 2).result == "pass"
+
+
+def test_one_bad_stretch_of_neighbouring_rows_is_within_chance():
+    errors = np.random.default_rng(0).normal(size=480)
+    assert (
+        error_gates.update_gate("error", errors * np.repeat([2, 1], [40, 440]), errors, 0.02).result == "pass"
+    )

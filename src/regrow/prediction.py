@@ -15,7 +15,7 @@ from regrow.preprocessing.repairs import departures, repair_notes
 from regrow.preprocessing.windows import column_behind, windows
 from regrow.schemas.facts import Encoding
 from regrow.store.folder import ModelFolder
-from regrow.tables.cells import to_numbers, to_text, to_times
+from regrow.tables.cells import to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks, read_table
 
@@ -108,7 +108,7 @@ class Predictor:
         recipe = self.manifest.settings
         if window := self.manifest.window:
             due = self._times(raw) + window.step * window.horizon
-            is_number = np.isfinite(to_numbers(raw[recipe.time])).any()
+            is_number = self.folder.catalog.survey and self.folder.catalog.survey.numbered_time
             return {
                 "prediction_for": due if is_number else pd.to_datetime(due, unit="s").astype("str").fillna("")
             }

@@ -62,7 +62,7 @@ def test_the_graph_equals_numpy(settings, offset):
 
 def encoded(encoding, **cells):
     row = encode(table(1).assign(**cells), encoding)[0]
-    return [row[encoding.input_names.index(name)] for name in cells]
+    return [row[[each.name for each in encoding.feature_inputs].index(name)] for name in cells]
 
 
 def test_readings_are_aligned_to_training_precision_but_never_wrapped_or_rounded_away():

@@ -121,3 +121,11 @@ def test_a_setting_ships_every_publish_and_rollback(trained):
     assert device.predict(reading)["prediction"] != "cavitation"
     trained.run("ship", "--to", trained.home / "other")
     assert (trained.home / "other/model/1/model.onnx").read_bytes() == trained.folder.read("model.onnx")
+
+
+def test_withdrawing_does_not_publish_settings_that_the_gates_have_not_passed(trained):
+    trained.update(rows("cavitation"))
+    trained.edit("# min_samples_leaf =", "min_samples_leaf = 500")
+    trained.run("withdraw", "2")
+    assert trained.manifest.score["accuracy"] > 0.95
+    assert "`regrow train` applies it" in trained.update().out

@@ -86,3 +86,10 @@ def test_a_holdout_file_is_judged_on_and_never_trained_on(plant):
     plant.train(first_rows(), "--holdout", first_rows(30, seed=1))
     assert sorted(plant.trained) == list(range(450))
     assert held_out(plant)[450:].all()
+
+
+def test_newer_rows_never_release_a_holdout_file_to_training(plant):
+    given = first_rows(30, seed=1).assign(at=500 + np.arange(90))
+    plant.train(first_rows().assign(at=np.arange(450)), "--holdout", given, "--time", "at")
+    plant.update(first_rows(seed=2).assign(at=1000 + np.arange(450)))
+    assert held_out(plant)[450:540].all()

@@ -1,9 +1,10 @@
 """A row counts once."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from tests.plant import coded, first_rows, rows, stack
+from tests.plant import SENSORS, Plant, coded, first_rows, rows, stack
 
 
 def test_a_file_sent_again_changes_nothing(trained):
@@ -108,3 +109,84 @@ def test_a_file_in_another_format_is_the_same_file(trained, suffix):
     getattr(first_rows(), writers[suffix])(path, index=False, **({"sep": "\t"} if suffix == "tsv" else {}))
     trained.update(path)
     assert trained.status["rows"]["received"] == 450
+
+
+def precise(table):
+    noise = np.random.default_rng(0).uniform(0, 1e-5, (len(table), len(SENSORS)))
+    return table.assign(**(table[SENSORS] + noise) / 10)
+
+
+def test_a_copy_saved_with_fewer_digits_adds_nothing(plant):
+    plant.train(precise(first_rows()))
+    plant.update(precise(first_rows()).round(8))
+    assert plant.status["rows"]["received"] == 450
+
+
+def test_a_copy_without_a_column_that_is_now_ignored_adds_nothing(trained):
+    trained.run("train", "--ignore", "s5")
+    trained.update(stack([first_rows(), rows("gear", 20, seed=1)]).drop(columns="s5"))
+    assert trained.status["rows"]["received"] == 470
+
+
+def test_a_group_respelt_by_a_spreadsheet_is_the_same_group(plant):
+    machines = np.arange(450) % 10
+    plant.train(first_rows().assign(machine=[f"{each:03}" for each in machines]), "--group", "machine")
+    plant.update(first_rows().assign(machine=machines.astype(float)))
+    assert plant.status["rows"]["received"] == 450
+
+
+def test_a_discrete_file_sorted_or_mended_is_known_again(plant):
+    table = coded()
+    plant.train(table.assign(house=table.house.mask(table.index == 4)), "--kind", "id3")
+    plant.update(table)
+    plant.update(table.sort_values("income"))
+    assert (plant.status["rows"]["received"], plant.status["rows"]["accepted"]) == (601, 600)
+
+
+def relabelled(table, places, label):
+    return table.assign(fault=table.fault.mask(table.index.isin(places), label))
+
+
+def test_a_label_changed_back_in_its_file_is_corrected_back(trained):
+    trained.update(trained.save(relabelled(first_rows(), [0, 1], "gear"), "first.csv"))
+    trained.update(trained.save(first_rows(), "old copy.csv"))
+    assert trained.status["version"] == 2
+    trained.update(trained.save(first_rows(), "first.csv"))
+    assert trained.ledger.query("state == 'accepted'")["label"].value_counts().tolist() == [150] * 3
+
+
+def test_editing_a_log_undoes_neither_its_corrections_nor_a_withdrawal(trained):
+    log = stack([first_rows(), first_rows()[:2].assign(fault="gear")])
+    trained.update(trained.save(log, "first.csv"))
+    log = stack([log, rows("imbalance")])
+    trained.update(trained.save(log, "first.csv"))
+    trained.run("withdraw", "3")
+    assert "stay withdrawn" in trained.update(trained.save(relabelled(log, [9], "gear"), "first.csv")).out
+    assert (trained.status["rows"]["received"], trained.status["rows"]["superseded"]) == (603, 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scrambled_label_column_is_rejected_whole(trained, seed):
+    trained.update(
+        first_rows().assign(fault=np.random.default_rng(seed).permutation(first_rows().fault)), status=3
+    )
+    assert trained.status["version"] == 1
+
+
+def test_a_few_rows_under_stored_times_are_other_rows(plant):
+    times = pd.date_range("2024-01-01", periods=600, freq="min")
+    plant.train(first_rows().assign(at=times[:450]), "--time", "at")
+    later = rows("cavitation").assign(at=times[445:595])
+    assert "5 rows with the 'at' of a stored row" in plant.update(later).out
+    plant.update(later)
+    assert plant.status["rows"]["received"] == plant.status["rows"]["accepted"] == 600
+    assert "Save it as dates" in plant.update(later.assign(at=45292 + np.arange(150) / 1440), status=2).err
+
+
+def test_the_order_of_columns_makes_no_difference(trained, tmp_path):
+    (tmp_path / "other").mkdir()
+    other = Plant(tmp_path / "other")
+    other.train(first_rows().iloc[:, ::-1])
+    between = first_rows(seed=1).assign(s0=4.5)
+    assert other.status["features"] == SENSORS[::-1]
+    assert other.predict(between).equals(trained.predict(between))

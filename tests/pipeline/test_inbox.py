@@ -3,7 +3,7 @@ import threading
 import time
 
 from regrow.store import inbox
-from tests.plant import rows, stack
+from tests.plant import first_rows, rows, stack
 
 
 def test_an_empty_inbox_writes_nothing(trained):
@@ -62,3 +62,11 @@ def test_a_file_that_grows_while_it_is_watched_is_left_for_later(trained, monkey
     monkeypatch.setattr(inbox.time, "sleep", lambda _: (path.write_text(path.read_text() * 2), grow.set()))
     assert not inbox.is_complete(path, inbox.signature(path))
     assert grow.is_set()
+
+
+def test_a_file_that_leaves_nothing_to_learn_does_not_jam_the_inbox(trained):
+    trained.drop(first_rows().assign(fault="normal"), "a.csv")
+    assert "a.csv" in trained.update(status=2).err
+    trained.drop(rows("cavitation"), "b.csv")
+    trained.update()
+    assert "cavitation" in trained.status["classes"]

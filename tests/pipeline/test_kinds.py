@@ -123,4 +123,4 @@ def test_a_series_is_forecast_within_groups_and_never_across_a_gap(plant):
     assert answers["prediction"][10] == pytest.approx(later.fault[13], abs=0.6)
     assert answers["repairs"][0] and not answers["repairs"][5]
     plant.update(hourly("a", 520)[400:])
-    assert plant.gate("error on later rows").rows > 20
+    assert plant.gate("error").rows > plant.gate("error on earlier rows").rows + 20

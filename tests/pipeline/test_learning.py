@@ -145,3 +145,12 @@ def test_budgets_choose_the_profile_or_name_a_tree_count(plant):
     trees = plant.run("train", "--set", budget, status=3).out.split("set n_estimators = ")[1].split(".")[0]
     fewer = plant.run("train", "--set", budget, "--set", f"n_estimators={trees}", status=None)
     assert re.search(r"device size .* pass ", fewer.out)
+
+
+def test_a_mislabelled_batch_too_small_to_hurt_the_forest_is_kept_out_of_the_holdout(plant):
+    plant.train(first_rows(600))
+    result = plant.update(
+        stack([rows("gear", 200, seed=1, label="normal"), rows("gear", 50, seed=2)]), status=3
+    )
+    assert "'normal' is confused with 'gear'" in result.out
+    assert (plant.status["version"], plant.status["rows"]["held"]) == (2, 200)

@@ -24,7 +24,15 @@ def add_encoding(graph: Graph, encoding: Encoding) -> str:
     if texts := encoding.text_inputs:
         raw = graph.input("X_text", object, ["rows", len(texts)])
         parts += [_text_features(graph, _column(graph, raw, place), each) for place, each in enumerate(texts)]
-    return parts[0] if len(parts) == 1 else graph.op("Concat", *parts, axis=1)
+    features, order = (
+        parts[0] if len(parts) == 1 else graph.op("Concat", *parts, axis=1),
+        encoding.feature_order,
+    )
+    return (
+        features
+        if order == sorted(order)
+        else graph.op("Gather", features, np.array(order, np.int64), axis=1)
+    )
 
 
 def text_codes(graph: Graph, column: str, codes: dict[str, int], fallback: int) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -39,14 +40,14 @@ def graph_inputs(table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarra
 
 def encode(table: pd.DataFrame, encoding: Encoding) -> np.ndarray:
     """Typed rows as the matrix that a forest learns from."""
-    features = np.empty((len(encoding.feature_inputs), len(table)))
-    for place, number in enumerate(encoding.numeric_inputs):
-        features[place] = _encode_number(table[number.name].to_numpy(), number, encoding)
-    place = len(encoding.numeric_inputs)
-    for text in encoding.text_inputs:
-        columns = _encode_text(table[text.name], text)
-        features[place : place + len(columns)] = columns
-        place += len(columns)
+    numbers = (
+        _encode_number(table[each.name].to_numpy(), each, encoding) for each in encoding.numeric_inputs
+    )
+    texts = (column for each in encoding.text_inputs for column in _encode_text(table[each.name], each))
+    places = np.argsort(encoding.feature_order)
+    features = np.empty((len(places), len(table)))
+    for place, column in zip(places, chain(numbers, texts), strict=True):
+        features[place] = column
     return features.T
 
 

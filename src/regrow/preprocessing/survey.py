@@ -8,15 +8,13 @@ import pandas as pd
 from regrow.precision import column_offsets
 from regrow.preprocessing.cells import mistyped, thinned, typed
 from regrow.preprocessing.fitting import MOST_DISCRETE_VALUES
-from regrow.schemas.facts import Survey
+from regrow.schemas.facts import Reading, Survey
 from regrow.schemas.settings import Settings
 from regrow.tables.cells import to_numbers, to_text
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS_TO_TELL = 20
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
-# Ten thousand rows checked against ten thousand more should not meet a twin by chance.
-_NEGLIGIBLE_COINCIDENCE = 1e-9
 
 
 def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
@@ -28,22 +26,25 @@ def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
     used = [name for name in types if name not in settings.ignore and name not in identifiers]
     numbers = [name for name in used if types[name] == "number"]
     cells = typed(sample, numbers, [name for name in used if name not in numbers], [])
-    continuous = any(cells[name].nunique() > min(MOST_DISCRETE_VALUES, len(cells) / 2) for name in numbers)
-    coincidence = np.prod([_coincidence(cells[name]) for name in used])
-    by_readings = bool(continuous and coincidence < _NEGLIGIBLE_COINCIDENCE)
-    # A text identifier settles what the readings leave open. A counter does not: it restarts in each file.
-    tags = [] if by_readings else [name for name in identifiers if types[name] == "text"]
-    return Survey(
+    survey = Survey(
         roles=settings.roles,
         is_regression=settings.is_regression,
+        wide_target=_is_wide(to_numbers(sample[settings.target])),
+        numbered_time=bool(settings.time) and holds_numbers(sample[settings.time]),
         types=types,
         identifiers=identifiers,
-        reading_columns=used + tags,
-        wide_columns=[name for name in [*numbers, settings.target] if _is_wide(to_numbers(sample[name]))],
+        readings={name: _reading(cells[name]) for name in sorted(used)},
         key_columns=_key_columns(table, settings),
-        readings_identify=by_readings or bool(tags),
-        continuous=continuous,
     )
+    if not survey.identifies(used):
+        # A text identifier settles what the readings leave open. A counter restarts in each file.
+        tags = [name for name in identifiers if types[name] == "text"]
+        survey.readings |= {name: _reading(sample[name]) for name in tags}
+    return survey
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    return bool(np.isfinite(to_numbers(cells)).mean() > 0.5)
 
 
 def quantity_with_unit(cells: pd.Series) -> str | None:
@@ -97,10 +98,20 @@ def _is_wide(values: np.ndarray) -> bool:
     return bool(len(readings) and column_offsets(readings[:, None])[0])
 
 
-def _coincidence(cells: pd.Series) -> float:
-    """The chance that two rows agree in this column."""
+def _reading(cells: pd.Series) -> Reading:
     counts = cells.value_counts(dropna=False).to_numpy(np.float64)
-    return float((counts * (counts - 1)).sum() / max(len(cells) * (len(cells) - 1), 1))
+    coincidence = (counts * (counts - 1)).sum() / max(len(cells) * (len(cells) - 1), 1)
+    values = cells[np.isfinite(cells)].to_numpy() if cells.dtype == float else np.empty(0)
+    if not len(values):
+        return Reading(coincidence=coincidence)
+    low, centre, high = np.quantile(values, [0.1, 0.5, 0.9])
+    return Reading(
+        coincidence=coincidence,
+        continuous=len(counts) > min(MOST_DISCRETE_VALUES, len(cells) / 2),
+        wide=_is_wide(values),
+        centre=centre,
+        spread=high - low or np.ptp(values) or abs(centre) or 1,
+    )
 
 
 def _key_columns(table: pd.DataFrame, settings: Settings) -> list[str]:

@@ -21,7 +21,7 @@ def confusions(answers: Answers, gates: list[Gate]) -> list[tuple[str, str]]:
             members = answers.truth == answers.labels.index(gate.label)
             found |= _commonest(answers, members & (lost if gate.name == "old class" else wrong))
     failed = {gate.name for gate in gates if gate.failed}
-    if not found and "retention" in failed:
+    if not found and failed & {"retention", "uncorrected rows"}:
         found = _commonest(answers, lost)
     if not found and failed & {"first version", "accuracy floor"}:
         found = _commonest(answers, wrong)

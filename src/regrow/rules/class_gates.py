@@ -1,12 +1,12 @@
 """The gates for classifiers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, ndtr
+from scipy.special import bdtr, bdtrc, ndtr
 
 from regrow.schemas.gates import Gate, Result
 from regrow.schemas.settings import GateSettings
@@ -90,6 +90,32 @@ def update_gates(answers: Answers, limits: GateSettings) -> list[Gate]:
     old = [_old_class(answers, label, limits) for label in answers.old]
     new = [_new_class(answers, label, limits) for label in answers.new]
     return [*_retention(answers, limits), *old, *new]
+
+
+def uncorrected_gate(answers: Answers, untouched: np.ndarray, limits: GateSettings) -> Gate:
+    """Corrections rewrite the rows that judge them. Scrambled labels show on the rows left alone."""
+    gate = next(_retention(replace(answers, earlier=answers.earlier & untouched), limits))
+    return gate.model_copy(update={"name": "uncorrected rows"})
+
+
+def arrival_gates(answers: Answers) -> Iterator[Gate]:
+    """An old class's new rows that the forest takes for another class would spoil the holdout for good."""
+    for label in answers.old:
+        members = answers.truth == label
+        usual, right = answers.right[members & answers.earlier], answers.right[members & ~answers.earlier]
+        if (
+            min(len(usual), len(right)) >= FEWEST_ROWS
+            and bdtr(right.sum(), len(right), usual.mean() / 2) < CHANCE
+        ):
+            yield Gate(
+                name="new rows",
+                label=answers.labels[label],
+                result="fail",
+                before=usual.mean(),
+                after=right.mean(),
+                rows=len(right),
+                detail="needs half the recall of the class's earlier rows",
+            )
 
 
 def best_marks(answers: Answers, reset: list[str]) -> np.ndarray:

@@ -25,6 +25,8 @@ class Sides:
 
     def assign(self, given: np.ndarray, twins: np.ndarray) -> None:
         """`given` marks rows from a holdout file. Rows with equal `twins` end on one side."""
+        kept = np.where(given, self.sides, NONE)
+        given = given & (self.sides == NONE)
         self.sides[given] = HOLDOUT
         open_rows = self.sides == NONE
         supplied = np.unique(self.classes[given])
@@ -35,6 +37,7 @@ class Sides:
         for members in self.members.values():
             if (self.sides[members] == NONE).any():
                 (self._by_time if self.settings.time else self._by_blocks)(members)
+        self.sides[given], self.sides[kept > NONE] = HOLDOUT, kept[kept > NONE]  # no newer row replaces these
         self.sides[loose] = pd.Series(self.sides[loose]).groupby(twins[loose]).transform("first")
         for members in self.members.values():
             if not (self.sides[members] == TRAINING).any():

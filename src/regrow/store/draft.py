@@ -20,7 +20,7 @@ from regrow.store.folder import ModelFolder, read_checked, seal
 from regrow.store.ledger import DTYPES, append_changes, read_ledger
 from regrow.store.settings_file import read_settings, write_settings
 
-_ROW_ID = "__row__"
+ROW_ID = "__row__"
 
 
 class Draft:
@@ -42,10 +42,10 @@ class Draft:
         assert self.catalog.survey, "the first rows are surveyed as they are read"
         return self.catalog.survey
 
-    def change_settings(self, changes: Mapping[str, Any]) -> None:
-        """Work under other settings than regrow.toml's. A commit can save them there."""
+    def change_settings(self, changes: Mapping[str, Any], lasting: bool = True) -> None:
+        """Work under other settings than regrow.toml's. A commit can save lasting ones there."""
         self.settings = read_settings(self.folder.settings_path, changes)
-        self.changes = dict(changes)
+        self.changes = dict(changes) if lasting else {}
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -111,7 +111,7 @@ class Draft:
     def _table(self, batch: Batch) -> pd.DataFrame:
         if batch.number not in self._tables:
             content = read_checked(self.folder.batch_path(batch.number), batch.checksum)
-            table = pq.read_table(pa.BufferReader(content)).drop_columns(_ROW_ID).to_pandas()
+            table = pq.read_table(pa.BufferReader(content)).drop_columns(ROW_ID).to_pandas()
             self._tables[batch.number] = table.set_axis(
                 pd.RangeIndex(batch.first_row, batch.first_row + batch.rows)
             )
@@ -123,7 +123,7 @@ class Draft:
                 continue
             rows = self._tables[batch.number]
             table = pa.Table.from_pandas(rows, preserve_index=False).append_column(
-                _ROW_ID, pa.array(rows.index)
+                ROW_ID, pa.array(rows.index)
             )
             sink = pa.BufferOutputStream()
             text = list(rows.select_dtypes(exclude="number"))

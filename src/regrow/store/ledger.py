@@ -21,6 +21,9 @@ DTYPES = {
     "value": np.float64,  # the target, in regression
     "key": np.uint64,  # equal for a row and its corrections
     "readings": np.uint64,
+    "sketch_0": np.float64,
+    "sketch_1": np.float64,
+    "sketch_2": np.float64,
     "group": np.uint64,
     "time": np.float64,
     "state": pd.CategoricalDtype(STATES),
