@@ -1,6 +1,5 @@
 """Whole commands, each in a process of its own: start-up, sizes, a hand-wired peer, and a long life."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets import multi_class_tables
-from benchmarks.measure import arguments, best_seconds, show
+from benchmarks.measure import arguments, show
 from regrow.tables.write import write_chunks
 
 REGROW = [sys.executable, "-m", "regrow"]
@@ -25,16 +24,19 @@ X = rows.drop(columns="target").to_numpy(np.float32)
 forest = ExtraTreesClassifier(n_jobs=-1, random_state=0).fit(X, rows["target"])
 open(sys.argv[1], "wb").write(skl2onnx.to_onnx(forest, X[:1], options={"zipmap": False}).SerializeToString())
 """
+# A child inherits its parent's peak memory, so a small process stands between.
+MEASURED = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 FEATURES, CLASSES = 20, 6
 
 
 def run(*command: object) -> dict[str, float]:
-    began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if process.wait() or status:
-        raise RuntimeError(f"{command} ended with status {os.waitstatus_to_exitcode(status)}")
-    return {"seconds": time.perf_counter() - began, "peak MB": usage.ru_maxrss / 1024}
+    figures = subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, command)]).split()
+    return dict(zip(["seconds", "peak MB"], map(float, figures), strict=True))
 
 
 def generated(kind: str, rows: int, seed: int, classes: range = range(CLASSES)) -> pd.DataFrame:
@@ -71,27 +73,20 @@ def start_up(data: Path, home: Path) -> None:
         "sample",
     )
 
-    def update() -> None:
-        run(
-            *REGROW,
-            "update",
-            later,
-            "--model",
-            shutil.copytree(model, tempfile.mkdtemp(dir=home), dirs_exist_ok=True),
-        )
+    def update() -> list[object]:
+        copy = shutil.copytree(model, tempfile.mkdtemp(dir=home), dirs_exist_ok=True)
+        return [*REGROW, "update", later, "--model", copy]
 
-    calls = {
-        "--help": lambda: run(*REGROW, "--help"),
-        "status": lambda: run(*REGROW, "status", "--model", model),
-        "predict, 480 rows": lambda: run(*REGROW, "predict", later, "--model", model),
-        "update, empty inbox": lambda: run(*REGROW, "update", "--model", model),
+    commands = {
+        "--help": lambda: [*REGROW, "--help"],
+        "status": lambda: [*REGROW, "status", "--model", model],
+        "predict, 480 rows": lambda: [*REGROW, "predict", later, "--model", model],
+        "update, empty inbox": lambda: [*REGROW, "update", "--model", model],
         "update, one new fault": update,
-        "importing the libraries": lambda: run(sys.executable, "-c", LIBRARIES),
+        "importing the libraries": lambda: [sys.executable, "-c", LIBRARIES],
     }
-    show(
-        "Tennessee Eastman",
-        pd.DataFrame({"seconds": {name: best_seconds(call) for name, call in calls.items()}}),
-    )
+    seconds = {name: min(run(*command())["seconds"] for _ in range(3)) for name, command in commands.items()}
+    show("Tennessee Eastman, best of three", pd.DataFrame({"seconds": seconds}))
 
 
 def sizes(kinds: list[str], counts: list[int], home: Path) -> None:

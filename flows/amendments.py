@@ -1,4 +1,4 @@
-"""The flows by which a person overrules the pipeline: `promote`, `rollback` and `withdraw`."""
+"""The flows by which a person overrules the pipeline: `promote` and `withdraw`."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from regrow.errors import InputError
 from regrow.flows.learning import attempt
 from regrow.flows.tracking import pipeline
 from regrow.schemas.gates import Outcome
-from regrow.tasks.amend import find_batch, roll_back, withdraw_rows
+from regrow.tasks.amend import find_batch, withdraw_rows
 from regrow.tasks.columns import current_columns
 from regrow.tasks.configure import check_settings, editing
 from regrow.tasks.gate import Trial
@@ -35,15 +35,6 @@ def promote(model: str, reason: str, batch: str | None = None) -> Outcome:
         if not len(rows) and not was_retrain:
             raise InputError("No rejected candidate is waiting there. `regrow status` shows what is held.")
         _overrule(attempt(draft, columns, rows, retrain=True), reason)
-        ship_if_due(draft)
-        return draft.outcome
-
-
-@pipeline
-def rollback(model: str, to: int | None = None) -> Outcome:
-    """Go back to the version before, or to version `to`. The rows accepted since are set aside."""
-    with editing(model) as draft:
-        roll_back(draft, to)
         ship_if_due(draft)
         return draft.outcome
 

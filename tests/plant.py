@@ -87,6 +87,7 @@ def regrow(*arguments):
         mock.patch.object(sys, "argv", ["regrow", *map(str, arguments)]),
         mock.patch.multiple(log, handlers=[], propagate=log.propagate),
         mock.patch.dict(os.environ),
+        mock.patch("regrow.cli.main.gc"),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):

@@ -1,7 +1,9 @@
 """Answers from a version's ONNX file. Needs neither Prefect nor numba."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,8 @@ from regrow.tables.cells import to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks, read_table
 
+_SHARE = 4096  # rows
+
 
 def run_onnx(model: bytes, table: pd.DataFrame, encoding: Encoding) -> dict[str, np.ndarray]:
     """Every output of the graph, by name, for typed rows."""
@@ -27,11 +31,21 @@ def run_onnx(model: bytes, table: pd.DataFrame, encoding: Encoding) -> dict[str,
 
 class _Session:
     def __init__(self, model: bytes, encoding: Encoding) -> None:
-        self.session, self.encoding = open_session(model), encoding
+        self.session, self.encoding = open_session(model, threads=1), encoding
 
     def run(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Threads take a share of the rows each, because onnxruntime runs a graph's loops on one core."""
         names = [output.name for output in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(names, graph_inputs(table, self.encoding)), strict=True))
+        inputs = graph_inputs(table, self.encoding)
+
+        def run_from(first: int) -> list[np.ndarray]:
+            return self.session.run(
+                names, {name: rows[first : first + _SHARE] for name, rows in inputs.items()}
+            )
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            shares = pool.map(run_from, range(0, max(len(table), 1), _SHARE))
+            return dict(zip(names, map(np.concatenate, zip(*shares, strict=True)), strict=True))
 
 
 class Chunk(NamedTuple):

@@ -1,5 +1,7 @@
 """The `regrow` command. Each command imports what it needs as it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -37,6 +39,9 @@ for command in (
 
 
 def main() -> None:
+    # The libraries make a million lasting objects. Searching them for garbage took a third of an update.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("regrow")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

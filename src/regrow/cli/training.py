@@ -81,7 +81,7 @@ def rollback(
     ] = None,
 ) -> None:
     """Go back a version, setting aside the rows since."""
-    from regrow.flows.amendments import rollback
+    from regrow.flows.rollback import rollback
 
     _run(rollback, model, to=to)
 
