@@ -13,8 +13,14 @@ deployments:
     description: Train a first version, or retrain in full from the stored rows.
     parameters:
       model: "{{ $PWD }}/artifacts/model"
-    work_pool:
+    work_pool: &pool
       name: regrow
+      job_variables:
+        # A worker's process imports Prefect before regrow can turn its telemetry off.
+        env:
+          DO_NOT_TRACK: "1"
+          PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
+          PREFECT_SERVER_ANALYTICS_ENABLED: "false"
 
   - name: regrow
     entrypoint: regrow.flows.update.update
@@ -23,5 +29,4 @@ deployments:
       model: "{{ $PWD }}/artifacts/model"
     schedules:
       - cron: "*/15 * * * *"
-    work_pool:
-      name: regrow
+    work_pool: *pool

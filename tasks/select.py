@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from regrow.errors import InputError
 from regrow.forests.selection import OOBFeatureSelector, choose_feature_count
@@ -20,6 +21,7 @@ from regrow.tasks.step import step
 from regrow.wording import listed
 
 _SCREENED_ROWS = 5000
+MOST_NODES_A_TREE = 80_000
 
 
 class Examples(NamedTuple):
@@ -49,6 +51,8 @@ def select(plan: Plan, chosen: dict[str, Any]) -> tuple[Candidate, Examples]:
         best, candidate.curves["Features tried at a split"] = choose_feature_count(candidate.forest, X, y)
         candidate.chosen["max_features"] = best
     candidate.forest.set_params(**candidate.chosen)
+    if not (settings.is_regression or settings.min_samples_leaf or chosen):
+        _bound_the_trees(candidate, X, y)
     return candidate, Examples(X, y)
 
 
@@ -70,6 +74,22 @@ def _screen(candidate: Candidate, table: pd.DataFrame, y: np.ndarray) -> None:
         candidate.notices += [
             f"Holdout: {text}" for text in value_notices(plan.table("holdout"), candidate.encoding)
         ]
+
+
+def _bound_the_trees(candidate: Candidate, X: np.ndarray, y: np.ndarray) -> None:
+    """A million noisy rows would grow a file of gigabytes. Larger leaves give up little but the noise."""
+    size = 1
+    while 2 * len(y) > MOST_NODES_A_TREE * size:
+        trial = clone(candidate.forest).set_params(n_estimators=1, min_samples_leaf=size).fit(X, y)
+        if len(trial.trees_.nodes) <= MOST_NODES_A_TREE:
+            break
+        size = int(np.ceil(size * len(trial.trees_.nodes) / MOST_NODES_A_TREE))
+    if size > 1:
+        candidate.chosen["min_samples_leaf"] = size
+        candidate.forest.set_params(min_samples_leaf=size)
+        candidate.notices.append(
+            f"Leaves have at least {size} rows, to keep the file small. Set min_samples_leaf to choose."
+        )
 
 
 def _eliminate(candidate: Candidate, X: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -140,7 +140,11 @@ class Plant:
         path.write_text(path.read_text().replace(old, new))
 
     def snapshot(self):
-        return {path: path.read_bytes() for path in self.model.rglob("*") if path.is_file()}
+        return {
+            path: path.read_bytes()
+            for path in self.model.rglob("*")
+            if path.is_file() and path.name != ".lock"
+        }
 
     @property
     def status(self):

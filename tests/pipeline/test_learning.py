@@ -9,6 +9,7 @@ import pytest
 
 from regrow.files import checksum
 from regrow.store.arrays import version_rows
+from regrow.store.forests import published_forest
 from tests.plant import SENSORS, Plant, first_rows, rows, stack
 
 
@@ -154,3 +155,18 @@ def test_a_mislabelled_batch_too_small_to_hurt_the_forest_is_kept_out_of_the_hol
     )
     assert "'normal' is confused with 'gear'" in result.out
     assert (plant.status["version"], plant.status["rows"]["held"]) == (2, 200)
+
+
+@pytest.mark.parametrize("kind", ["extra-trees", "id3"])
+def test_very_many_noisy_rows_get_larger_leaves_not_a_huge_file(plant, monkeypatch, kind):
+    monkeypatch.setattr("regrow.tasks.select.MOST_NODES_A_TREE", 200)
+    noisy = first_rows(1000).assign(s0=lambda table: table.s0 % 7, s1=lambda table: table.s1 % 7)
+    assert "to keep the file small" in plant.train(noisy, "--kind", kind).out
+    assert len(published_forest(plant.folder, plant.manifest, 1).trees_.nodes) < 20 * 260
+
+
+def test_a_rejected_first_version_can_be_promoted(plant):
+    noise = rows("normal", 600).assign(fault=np.random.default_rng(0).choice(["a", "b"], 600))
+    plant.train(noise, status=3)
+    plant.run("promote", "--reason", "For a wiring test")
+    assert (plant.status["version"], plant.status["rows"]["accepted"]) == (1, 600)
