@@ -259,3 +259,13 @@ def test_letter_grows_to_26_classes_close_to_a_retrain(public_data):
     shortfall = retrained - recalls(forest, X_test, y_test)
     assert shortfall.mean() < 0.025
     assert shortfall.max() < 0.08
+
+
+def test_the_forest_stops_growing_once_its_buffer_has():
+    forest, sizes = Forest(10, replay_max_per_class=500, random_state=0), []
+    for batch in range(80):
+        forest.partial_fit(*faults([0, 1, 2], seed=batch, gap=3))
+        sizes.append(len(forest.trees_.nodes))
+    assert_sound(forest)
+    assert max(sizes[40:]) < 1.15 * sizes[40]
+    assert forest.score(*faults([0, 1, 2], 2000, seed=99, gap=3)) > 0.955

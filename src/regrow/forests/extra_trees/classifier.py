@@ -19,6 +19,7 @@ from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
 from regrow.forests.extra_trees.labels import merge_classes
 from regrow.forests.extra_trees.lessons import plan_lesson
+from regrow.forests.extra_trees.renewal import Allowance, renewed
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
 from regrow.forests.extra_trees.state import Grove, Rules
 from regrow.forests.nodes import Trees, Votes, vote_steps
@@ -76,6 +77,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
         "random_state": ["random_state"],
     }
     _saved: ClassVar[dict[str, type]] = VotingForest._saved | {
+        "allowance_": Allowance,
         "leaf_counts_": np.ndarray,
         "replay_": ReplayBuffer,
         "seeds_": np.ndarray,
@@ -85,6 +87,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
         "oob_score_": float,
     }
 
+    allowance_: Allowance
     leaf_counts_: np.ndarray  # the rows behind each of `votes_`
     replay_: ReplayBuffer
     seeds_: np.ndarray
@@ -196,12 +199,21 @@ class IncrementalExtraTreesClassifier(VotingForest):
         seeds = self.seeds_ + np.uint64(before.stream_length)
         rules = self._rules(class_weights, first=before.stream_length == 0)
         grove = teach(grove, seeds, lesson, rules, self.n_jobs)
-        votes = np.empty_like(grove.counts)
-        share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
         replay = mixed.sampled(quota, before, partial(leaf_order, grove), np.random.default_rng(seeds[0]))
+        allowance = getattr(self, "allowance_", Allowance()).after(grove, replay, quota.at_most)
+        if (
+            len(overgrown := allowance.overgrown(grove))
+            and replay.sample_weights @ class_weights[replay.labels]
+        ):
+            afresh = self._rules(class_weights, first=True)
+            grove = renewed(grove, overgrown, replay, class_weights, seeds, afresh)
+            allowance = allowance.covering(grove, overgrown)
+        votes = np.empty_like(grove.counts)
+        share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
         self.novelty_ = self._described(before, mixed, len(grove.nodes))
         self.novelty_threshold_ = novelty.CEILING
+        self.allowance_ = allowance
         self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
         self.trees_, self.votes_ = Trees(*grove[:2]), Votes(grove.leaf_starts, grove.classes, votes)
 

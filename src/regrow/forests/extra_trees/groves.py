@@ -23,7 +23,7 @@ def seedlings(n_trees: int) -> Grove:
 
 def teach(grove: Grove, seeds: np.ndarray, lesson: Lesson, rules: Rules, n_jobs: int | None) -> Grove:
     """The grove after the lesson. The one given is left as it was."""
-    return _join(map_trees(_teach_share, len(seeds), n_jobs, grove, seeds, lesson, rules))
+    return join_groves(map_trees(_teach_share, len(seeds), n_jobs, grove, seeds, lesson, rules))
 
 
 def leaf_order(grove: Grove, readings: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def _trimmed(grove: Grove) -> Grove:
     return grove
 
 
-def _join(pieces: list[Grove]) -> Grove:
+def join_groves(pieces: list[Grove]) -> Grove:
     """Put groves end to end, letting go of each in turn so that the forest is never in memory twice."""
     if len(pieces) == 1:
         return Grove(*map(writable, pieces[0]))

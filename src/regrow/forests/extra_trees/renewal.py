@@ -1,0 +1,71 @@
+"""Keeping a long-lived forest from growing without end.
+
+Where classes overlap, every batch splits a few more leaves. Once the buffer has stopped growing, the forest
+may grow by half, and from then on its largest trees give way to ones grown on the buffer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regrow.forests.extra_trees.groves import join_groves, seedlings, teach
+from regrow.forests.extra_trees.lessons import plan_lesson
+from regrow.forests.extra_trees.replay import ReplayBuffer
+from regrow.forests.extra_trees.state import Grove, Rules
+
+_BUFFER_GROWTH, _FOREST_GROWTH = 1.1, 1.5
+
+
+class Allowance(NamedTuple):
+    """How large the forest was when its buffer last grew."""
+
+    classes: int = 0
+    buffered: int = 0
+    nodes: int = 0
+
+    def after(self, grove: Grove, replay: ReplayBuffer, cap: int) -> "Allowance":
+        now = Allowance(len(replay.class_rows), len(replay.labels), len(grove.nodes))
+        settled = now.classes == self.classes and now.buffered <= _BUFFER_GROWTH * self.buffered
+        return self if settled and np.bincount(replay.labels).max() >= cap else now
+
+    def covering(self, grove: Grove, young: np.ndarray) -> "Allowance":
+        """At least a forest of young trees, or harder rows would have every tree renewed each time."""
+        sizes = np.diff(grove.tree_starts)
+        return self._replace(nodes=max(int(self.nodes), int(sizes[young].mean() * len(sizes))))
+
+    def overgrown(self, grove: Grove) -> np.ndarray:
+        """The largest trees, as many as hold the nodes that the forest has too many."""
+        sizes = np.diff(grove.tree_starts)
+        largest = np.argsort(-sizes, kind="stable")
+        excess = len(grove.nodes) - _FOREST_GROWTH * self.nodes
+        return largest[np.cumsum(sizes[largest]) - sizes[largest] < excess]
+
+
+def renewed(
+    grove: Grove,
+    trees: np.ndarray,
+    replay: ReplayBuffer,
+    class_weights: np.ndarray,
+    seeds: np.ndarray,
+    rules: Rules,
+) -> Grove:
+    """The grove with these trees grown afresh on the buffer."""
+    nothing = ReplayBuffer.empty(replay.readings.shape[1], len(class_weights))
+    rows = nothing.extended(replay.readings, replay.labels, replay.rows_stood_for().astype(np.float32))
+    young = teach(seedlings(len(trees)), seeds[trees], plan_lesson(nothing, rows, class_weights), rules, 1)
+    pieces = [_one_tree(grove, tree) for tree in range(len(seeds))]
+    for place, tree in enumerate(trees):
+        pieces[tree] = _one_tree(young, place)
+    return join_groves(pieces)
+
+
+def _one_tree(grove: Grove, tree: int) -> Grove:
+    start, end = grove.tree_starts[tree : tree + 2]
+    first_leaf, last_leaf = (start + tree) // 2, (end + tree + 1) // 2
+    nodes = grove.nodes[start:end].copy()
+    nodes["leaf"] -= (nodes["leaf"] >= 0) * np.int32(first_leaf)
+    starts = grove.leaf_starts[first_leaf : last_leaf + 1]
+    entries = slice(starts[0], starts[-1])
+    return Grove(
+        nodes, np.array([0, end - start]), starts - starts[0], grove.classes[entries], grove.counts[entries]
+    )
