@@ -19,8 +19,7 @@ from regrow.preprocessing.encode import encode
 from regrow.store.folder import ModelFolder
 from regrow.tables.options import ReadOptions
 
-SERIES = ["beijing_pm25", "air_quality"]
-LAGS = 24
+LAGS = {"beijing_pm25": 24, "air_quality": 6}  # the second has a gap nearly every night
 
 
 def usable(predictor: Predictor, path: Path) -> Chunk:
@@ -30,14 +29,14 @@ def usable(predictor: Predictor, path: Path) -> Chunk:
     return Chunk(chunk.raw[keep], chunk.inputs[keep], chunk.whole[keep])
 
 
-def compare(table: pd.DataFrame, horizon: int, home: Path) -> dict[str, float]:
+def compare(table: pd.DataFrame, lags: int, horizon: int, home: Path) -> dict[str, float]:
     cut = len(table) * 4 // 5
     table[:cut].to_csv(home / "earlier.csv", index=False)
     table[cut:].to_csv(home / "later.csv", index=False)
     settings = {
         "kind": "nonlinear",
         "time": "time",
-        "lags": LAGS,
+        "lags": lags,
         "horizon": horizon,
         "missing_markers": [-200],
     }
@@ -59,12 +58,12 @@ def compare(table: pd.DataFrame, horizon: int, home: Path) -> dict[str, float]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--horizons", type=int, nargs="+", default=[1, 6])
+    parser.add_argument("--horizons", type=int, nargs="+", default=[1])
     options, results = parser.parse_args(), {}
-    for name in SERIES:
+    for name, lags in LAGS.items():
         for horizon in options.horizons:
             with tempfile.TemporaryDirectory() as home:
-                results[name, horizon] = compare(read(options.data, name), horizon, Path(home))
+                results[name, horizon] = compare(read(options.data, name), lags, horizon, Path(home))
     show("RMSE on later rows, by series and hours ahead", pd.DataFrame(results).T)
 
 
