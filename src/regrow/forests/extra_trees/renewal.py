@@ -12,8 +12,10 @@ from regrow.forests.extra_trees.groves import join_groves, seedlings, teach
 from regrow.forests.extra_trees.lessons import plan_lesson
 from regrow.forests.extra_trees.replay import ReplayBuffer
 from regrow.forests.extra_trees.state import Grove, Rules
+from regrow.forests.nodes import NODE
 
 _BUFFER_GROWTH, _FOREST_GROWTH = 1.1, 1.5
+_RENEWED_DOWN_TO = 1.4  # lower than the limit, so that most updates have nothing to renew
 
 
 class Allowance(NamedTuple):
@@ -37,7 +39,8 @@ class Allowance(NamedTuple):
         """The largest trees, as many as hold the nodes that the forest has too many."""
         sizes = np.diff(grove.tree_starts)
         largest = np.argsort(-sizes, kind="stable")
-        excess = len(grove.nodes) - _FOREST_GROWTH * self.nodes
+        is_over = len(grove.nodes) > _FOREST_GROWTH * self.nodes
+        excess = len(grove.nodes) - _RENEWED_DOWN_TO * self.nodes if is_over else 0
         return largest[np.cumsum(sizes[largest]) - sizes[largest] < excess]
 
 
@@ -62,7 +65,7 @@ def renewed(
 def _one_tree(grove: Grove, tree: int) -> Grove:
     start, end = grove.tree_starts[tree : tree + 2]
     first_leaf, last_leaf = (start + tree) // 2, (end + tree + 1) // 2
-    nodes = grove.nodes[start:end].copy()
+    nodes = grove.nodes[start:end].view(np.int32).copy().view(NODE)  # numpy copies records slowly
     nodes["leaf"] -= (nodes["leaf"] >= 0) * np.int32(first_leaf)
     starts = grove.leaf_starts[first_leaf : last_leaf + 1]
     entries = slice(starts[0], starts[-1])
