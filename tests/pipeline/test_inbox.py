@@ -2,6 +2,8 @@ import os
 import threading
 import time
 
+import pytest
+
 from regrow.store import inbox
 from tests.plant import first_rows, rows, stack
 
@@ -38,8 +40,9 @@ def test_bad_files_block_no_good_one_and_are_reported_once(trained):
     assert trained.update().text == "Nothing new to learn; the published version stands.\n"
 
 
-def test_a_cut_off_line_is_not_taken_for_another_label(trained):
-    path = trained.drop(stack([rows("cavitation"), rows("imbalance", label="gear_crack")]), "late.csv")
+@pytest.mark.parametrize("suffix", ["csv", "tab", "data"])
+def test_a_cut_off_line_is_not_taken_for_another_label(trained, suffix):
+    path = trained.drop(stack([rows("cavitation"), rows("imbalance", label="gear_crack")]), f"late.{suffix}")
     whole = path.read_bytes()
     path.write_bytes(whole.removesuffix(b"_crack\n"))
     assert "still copying" in trained.update().out

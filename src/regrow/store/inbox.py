@@ -9,7 +9,7 @@ from regrow.store.folder import ModelFolder
 SETTLE_SECONDS = 1.0
 # A copy can stall in mid-line, where "fault_14" reads as the valid label "fault_1".
 UNFINISHED_LINE_SECONDS = 300.0
-_PLAIN_TEXT = (".csv", ".tsv", ".txt", ".dat")
+_PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _NOT_DATA = ("thumbs.db", "desktop.ini", ".tmp", ".part", ".partial", ".crdownload", ".filepart", ".swp", "~")
 
 
