@@ -55,7 +55,8 @@ def publish(trial: Trial, overruled: str | None = None, retry: bool = False) -> 
     catalog.version = number
     for old in catalog.versions[: -draft.settings.keep_versions]:
         old.checksums = {}
-    catalog.history.append(Event(kind="published", text=verdict, version=number, batches=_batches(trial)))
+    batches = _batches(draft, candidate.plan.fresh)
+    catalog.history.append(Event(kind="published", text=verdict, version=number, batches=batches))
     draft.note(*candidate.notices)
     draft.commit(save_settings=True)
     draft.outcome.decisions.append(
@@ -79,7 +80,7 @@ def reject(trial: Trial, held: np.ndarray, retry: bool = False) -> None:
     number = _rejections(draft) + 1
     path = draft.folder.rejection_path(number)
     draft.stage(path, {"report.html": words.report(trial, None, verdict, advice)})
-    batches = np.unique(draft.rows["batch"].to_numpy()[held]).tolist()
+    batches = _batches(draft, held)
     draft.catalog.history.append(
         Event(kind="rejected", text=verdict, rejection=number, batches=batches, settings=draft.changes)
     )
@@ -100,9 +101,8 @@ def _rejections(draft: Draft) -> int:
     return sum(event.kind == "rejected" for event in draft.catalog.history)
 
 
-def _batches(trial: Trial) -> list[int]:
-    plan = trial.candidate.plan
-    return np.unique(plan.rows["batch"].to_numpy()[plan.fresh]).tolist()
+def _batches(draft: Draft, ids: np.ndarray) -> list[int]:
+    return np.unique(draft.rows["batch"].to_numpy()[ids]).tolist()
 
 
 def _manifest(trial: Trial, number: int, overruled: str | None) -> Manifest:
