@@ -107,6 +107,14 @@ class Graph:
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=tensor_type(dtype))
 
+    def look_up(self, text: str, codes: dict[str, int], fallback: int) -> str:
+        """The code of each cell of text, as float64."""
+        keys, values = list(codes), list(codes.values())
+        found = self.op(
+            "LabelEncoder", text, domain=ML, keys_strings=keys, values_int64s=values, default_int64=fallback
+        )
+        return self.cast(found, np.float64)
+
     def model(self) -> onnx.ModelProto:
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         return helper.make_model(
