@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regrow.export.columns import text_codes
+from regrow.categories import spellings
 from regrow.export.graph import Graph
 from regrow.forests.id3.classifier import ID3ForestClassifier
 from regrow.forests.id3.text import UNSEEN
@@ -20,10 +20,13 @@ def add_id3_inputs(graph: Graph, estimator: ID3ForestClassifier) -> str:
     if texts:
         words = graph.input("X_text", object, ["rows", len(texts)])
         for place, column in enumerate(texts):
-            parts.append(
-                text_codes(graph, _take(graph, words, [place]), estimator.vocabulary_.codes(column), UNSEEN)
-            )
+            parts.append(add_codes(graph, estimator, column, _take(graph, words, [place])))
     return _take(graph, graph.op("Concat", *parts, axis=1), np.argsort(numbers + texts))
+
+
+def add_codes(graph: Graph, estimator: ID3ForestClassifier, column: int, cells: str) -> str:
+    """From the cells of a text column, their float64 codes."""
+    return graph.look_up(cells, spellings(estimator.vocabulary_.words_of(column)), UNSEEN)
 
 
 def add_id3_readings(graph: Graph, estimator: ID3ForestClassifier, features: str) -> str:

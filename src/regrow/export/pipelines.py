@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from regrow.errors import InputError
 from regrow.export.convert import add_estimator, is_id3, label_array
 from regrow.export.graph import ML, Graph
+from regrow.export.id3 import add_codes
 from regrow.export.profiles import DEFAULT, PROFILES
 from regrow.forests.base import Forest
 
@@ -101,9 +102,6 @@ def _selected(selector: Any, inputs: list) -> Iterator[tuple[Any, np.ndarray]]:
 
 def _features(graph: Graph, estimator: Any, inputs: list) -> str:
     """All inputs as one float64 matrix, with codes for the ID3 forest's text."""
-    from regrow.export.columns import text_codes
-    from regrow.forests.id3.text import UNSEEN
-
     texts = estimator.vocabulary_.text_columns() if is_id3(estimator) else []
     parts, first = [], 0
     for each, width in zip(inputs, _widths(estimator, inputs), strict=True):
@@ -114,9 +112,8 @@ def _features(graph: Graph, estimator: Any, inputs: list) -> str:
         for place, column in enumerate(columns):
             cells = graph.op("Gather", each.onnx_name, np.array([place]), axis=1)
             is_text = column in texts
-            codes = estimator.vocabulary_.codes(column)
             parts.append(
-                text_codes(graph, cells, codes, UNSEEN) if is_text else graph.cast(cells, np.float64)
+                add_codes(graph, estimator, column, cells) if is_text else graph.cast(cells, np.float64)
             )
     return graph.op("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from regrow.categories import codes_of, with_new
+
 UNSEEN = -1
 
 
@@ -18,7 +20,10 @@ class Vocabulary(NamedTuple):
         return np.unique(self.columns).tolist()
 
     def codes(self, column: int) -> dict[str, int]:
-        return {word: code for code, word in enumerate(self.words[self.columns == column].tolist())}
+        return {word: code for code, word in enumerate(self.words_of(column))}
+
+    def words_of(self, column: int) -> list[str]:
+        return self.words[self.columns == column].tolist()
 
 
 def _may_hold_text(X: Any) -> bool:
@@ -33,7 +38,7 @@ def learn_vocabulary(X: Any) -> Vocabulary:
     words: list[str] = []
     for place, (_, column) in enumerate(pd.DataFrame(X).items() if _may_hold_text(X) else []):
         if _is_text(column):
-            found = sorted(set(_distinct_words(column)[1]))
+            found = with_new([], column.unique())
             columns += [place] * len(found)
             words += found
     return Vocabulary(np.array(columns, np.int32), np.array(words, str))
@@ -46,9 +51,8 @@ def with_codes(X: Any, vocabulary: Vocabulary) -> Any:
     table = pd.DataFrame(X).copy(deep=False)
     for place in vocabulary.text_columns():
         if place < table.shape[1]:
-            picks, words = _distinct_words(table.iloc[:, place])
-            codes = vocabulary.codes(place)
-            table.isetitem(place, np.array([codes.get(word, UNSEEN) for word in words], np.float64)[picks])
+            codes = codes_of(table.iloc[:, place], vocabulary.words_of(place), UNSEEN)
+            table.isetitem(place, codes.astype(np.float64))
     return table
 
 
@@ -56,15 +60,3 @@ def _is_text(column: pd.Series) -> bool:
     if column.dtype == object:
         return any(isinstance(cell, str) for cell in column)
     return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype) or column.dtype.kind == "U"
-
-
-def _distinct_words(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    picks, cells = pd.factorize(column, use_na_sentinel=False)
-    return picks, [_word(cell) for cell in cells.tolist()]
-
-
-def _word(cell: Any) -> str:
-    if pd.isna(cell):
-        return ""
-    # A column of "1", "2" and "3+" is read as floats from a file that has a gap and no "3+".
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
