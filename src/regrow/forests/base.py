@@ -1,15 +1,20 @@
 """What the three estimators have in common."""
 
+import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from regrow.convertible import Convertible
+from regrow.errors import InputError
 from regrow.forests import novelty
+from regrow.forests.folds import ALL_TREES, Folds, by_fold, check_trees_have_rows, checked_folds
 from regrow.forests.nodes import Trees, Votes
 from regrow.forests.parallel import map_rows, writable
 from regrow.forests.traversal import count_votes, find_leaves
@@ -21,8 +26,9 @@ class Forest(Convertible, BaseEstimator):
 
     # The fitted attributes that are saved, each with its type: a named tuple of arrays, an array or a number.
     _saved: ClassVar[dict[str, type]] = {"n_features_in_": int, "offsets_": np.ndarray, "trees_": Trees}
-    _saved_if_set: ClassVar[dict[str, type]] = {"feature_names_in_": np.ndarray}
+    _saved_if_set: ClassVar[dict[str, type]] = {"feature_names_in_": np.ndarray, "n_folds_": int}
 
+    n_estimators: int
     n_jobs: int | None
     offsets_: np.ndarray
     trees_: Trees
@@ -30,6 +36,17 @@ class Forest(Convertible, BaseEstimator):
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree."""
         return map_rows(lambda rows: find_leaves(self.trees_, rows), self._readings(X), self.n_jobs)
+
+    def first_trees(self, n: int) -> Self:
+        """A forest of only the first `n` trees. It keeps this one's calibration, but no out-of-bag score."""
+        check_is_fitted(self)
+        if not 1 <= n <= self._n_trees:
+            raise InputError(f"The forest has {self._n_trees} trees: ask for 1 to that many, not {n}.")
+        if n == self._n_trees:
+            return self
+        smaller = copy.copy(self)
+        smaller._keep_first(int(n))
+        return smaller
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The fitted state as plain arrays, for saving without pickle."""
@@ -50,7 +67,8 @@ class Forest(Convertible, BaseEstimator):
         self._forget(*self._saved_if_set)
         for name, kind in (self._saved | self._saved_if_set).items():
             if fields := getattr(kind, "_fields", None):
-                setattr(self, name, kind(*(writable(arrays[f"{name}.{field}"])[()] for field in fields)))
+                if name in self._saved or f"{name}.{fields[0]}" in arrays:
+                    setattr(self, name, kind(*(writable(arrays[f"{name}.{field}"])[()] for field in fields)))
             elif f"{name}.json" in arrays:
                 setattr(self, name, np.array(json.loads(str(arrays[f"{name}.json"])), dtype=object))
             elif name in self._saved or name in arrays:
@@ -59,6 +77,27 @@ class Forest(Convertible, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "trees_")
+
+    @property
+    def _n_trees(self) -> int:
+        return len(self.trees_.starts) - 1
+
+    def _keep_first(self, n: int) -> None:
+        """Replace the attributes, and leave their arrays as they are: a larger forest shares them."""
+        self.n_estimators, self.trees_ = n, self.trees_.first(n)
+
+    def _start_folds(self, folds: Folds | None, n_rows: int) -> Folds | None:
+        """Check the folds of a fit, and note their number."""
+        if folds is None:
+            self._forget("n_folds_")
+            return None
+        folds = checked_folds(folds, n_rows)
+        check_trees_have_rows(folds.left_out, folds.total, self.n_estimators)
+        self.n_folds_ = folds.total
+        return folds
+
+    def _by_fold(self, fold: Any, n_rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return by_fold(fold, n_rows, getattr(self, "n_folds_", 0), self._n_trees)
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -121,6 +160,34 @@ class VotingForest(ClassifierMixin, Forest):
         readings = self._readings(X)
         return novelty.score(self.novelty_, readings, self._vote_shares(readings))
 
+    def votes_out_of_fold(self, X: Any, fold: Any) -> np.ndarray:
+        """Each row's vote shares among the trees that leave out its `fold`. Fold -1 asks all the trees."""
+        readings = self._readings(X)
+        shares = np.empty((len(readings), len(self.classes_)), np.float32)
+        for rows, trees in self._by_fold(fold, len(readings)):
+            shares[rows] = self._vote_shares(readings[rows], self.trees_.only(trees))
+        return shares
+
+    def novelty_out_of_fold(self, X: Any, y: Any, fold: Any, shares: np.ndarray) -> np.ndarray:
+        """The novelty scores that these training rows would get if they were fresh.
+
+        Each fold's rows are measured against the other folds' rows, with `shares` from `votes_out_of_fold`.
+        Rows of fold -1 are fresh already, so they are measured against `novelty_` and describe nothing.
+        """
+        readings, fold = self._readings(X), np.asarray(fold)
+        check_consistent_length(readings, y, shares)
+        labels, scores = pd.factorize(np.ravel(y))[0], np.empty(len(readings))
+        for rows, _ in self._by_fold(fold, len(readings)):
+            others = (fold != fold[rows[0]]) & (fold != ALL_TREES)
+            is_fresh = fold[rows[0]] == ALL_TREES
+            known = (
+                self.novelty_
+                if is_fresh or not others.any()
+                else self._describe(readings[others], labels[others])
+            )
+            scores[rows] = novelty.score(known, readings[rows], shares[rows])
+        return scores
+
     def calibrate_novelty(self, X: Any, false_alarm_rate: float = 0.01) -> Self:
         """Set `novelty_threshold_` from rows of known classes that the forest has not trained on.
 
@@ -132,16 +199,14 @@ class VotingForest(ClassifierMixin, Forest):
         self.novelty_threshold_ = novelty.threshold(scores, false_alarm_rate)
         return self
 
-    def _fit_novelty(self, readings: np.ndarray, labels: np.ndarray) -> None:
-        """Describe the training rows, once `trees_` is set. `labels` are indices into `classes_`."""
-        self.novelty_ = novelty.describe(
-            readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes)
-        )
-        self.novelty_threshold_ = novelty.CEILING
+    def _keep_first(self, n: int) -> None:
+        super()._keep_first(n)
+        self.votes_ = self.votes_.first(self.trees_.n_leaves)
 
-    def _vote_shares(self, readings: np.ndarray) -> np.ndarray:
-        def count(rows: np.ndarray) -> np.ndarray:
-            return count_votes(self.trees_, self.votes_, rows, len(self.classes_))
+    def _describe(self, readings: np.ndarray, labels: np.ndarray) -> novelty.Novelty:
+        return novelty.describe(readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes))
 
-        totals = map_rows(count, readings, self.n_jobs)
-        return np.divide(totals, len(self.trees_.starts) - 1, dtype=np.float64)
+    def _vote_shares(self, readings: np.ndarray, trees: Trees | None = None) -> np.ndarray:
+        trees = self.trees_ if trees is None else trees
+        count = partial(count_votes, trees, self.votes_, n_classes=len(self.classes_))
+        return np.divide(map_rows(count, readings, self.n_jobs), len(trees.starts) - 1, dtype=np.float64)

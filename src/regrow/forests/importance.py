@@ -10,7 +10,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from regrow.errors import InputError
-from regrow.forests.nodes import Trees
 from regrow.forests.traversal import count_votes
 
 _MOST_ROWS_A_TREE = 2000
@@ -64,8 +63,7 @@ def tree_answers(forest: Any, tree: int, inputs: np.ndarray) -> np.ndarray:
     """One tree's votes, as rows by classes, or its predictions, as one column."""
     if not is_classifier(forest):
         return forest.predict_tree(tree, named(forest, inputs))[:, None]
-    alone = Trees(forest.trees_.nodes, forest.trees_.starts[tree : tree + 2])
-    return count_votes(alone, forest.votes_, inputs, len(forest.classes_))
+    return count_votes(forest.trees_.only([tree]), forest.votes_, inputs, len(forest.classes_))
 
 
 def target_columns(forest: Any, y: Any) -> np.ndarray:

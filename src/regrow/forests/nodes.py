@@ -17,6 +17,17 @@ class Trees(NamedTuple):
     nodes: np.ndarray
     starts: np.ndarray
 
+    def first(self, n_trees: int) -> "Trees":
+        return Trees(self.nodes[: self.starts[n_trees]].copy(), self.starts[: n_trees + 1].copy())
+
+    def only(self, trees: np.ndarray | list[int]) -> "Trees":
+        """These trees, in ascending order, for walking. Nothing is copied, so the others lie between them."""
+        return Trees(self.nodes, np.append(self.starts[:-1][trees], self.starts[-1]))
+
+    @property
+    def n_leaves(self) -> int:
+        return (len(self.nodes) + len(self.starts) - 1) // 2
+
 
 class Votes(NamedTuple):
     """Leaf `i` gives `weights[j]` to class `classes[j]`, for `j` in `starts[i]:starts[i + 1]`.
@@ -27,6 +38,10 @@ class Votes(NamedTuple):
     starts: np.ndarray  # int32
     classes: np.ndarray  # int32
     weights: np.ndarray  # float32
+
+    def first(self, n_leaves: int) -> "Votes":
+        end = self.starts[n_leaves]
+        return Votes(self.starts[: n_leaves + 1].copy(), self.classes[:end].copy(), self.weights[:end].copy())
 
 
 def vote_steps(n_trees: int) -> int:

@@ -23,6 +23,7 @@ UNANIMOUS = 1.02  # a little over one, so that distance still counts when every 
 
 _ROWS_PER_CLASS = 256
 _PROTOTYPES_PER_CLASS = 32
+_MOST_PROTOTYPES = 3200  # but every class has one
 _MOST_DIRECTIONS = 64
 
 
@@ -70,7 +71,8 @@ def describe(readings: np.ndarray, labels: np.ndarray, bounds: np.ndarray, nodes
     numbers = nodes // 2
     directions = min(max(numbers // 2 // len(bounds[0]), 8), _MOST_DIRECTIONS)
     projection = _fit_projection(points, starts, directions).astype(np.float16)
-    per_class = min(max(numbers // projection.shape[1] // (len(starts) - 1), 1), _PROTOTYPES_PER_CLASS)
+    in_all = min(numbers // projection.shape[1], _MOST_PROTOTYPES)
+    per_class = min(max(in_all // (len(starts) - 1), 1), _PROTOTYPES_PER_CLASS)
     prototypes = _fit_prototypes(points @ projection.astype(np.float32), starts, per_class)
     return Novelty(bounds, scaling.centre, scaling.stretch, projection, prototypes.astype(np.float16))
 

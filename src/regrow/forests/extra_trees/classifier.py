@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
@@ -21,7 +22,8 @@ from regrow.forests.extra_trees.labels import merge_classes
 from regrow.forests.extra_trees.lessons import plan_lesson
 from regrow.forests.extra_trees.renewal import Allowance, renewed
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
-from regrow.forests.extra_trees.state import Grove, Rules
+from regrow.forests.extra_trees.state import Grove, Rules, TreeKeys
+from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
 from regrow.forests.nodes import Trees, Votes, vote_steps
 from regrow.forests.parallel import tree_seeds
 from regrow.forests.traversal import count_votes
@@ -84,6 +86,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
     }
     _saved_if_set: ClassVar[dict[str, type]] = VotingForest._saved_if_set | {
         "bootstrap_rows_": int,
+        "folds_": Folds,  # kept for `out_of_bag`, and so only with `bootstrap_rows_`
         "oob_score_": float,
     }
 
@@ -125,8 +128,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow a new forest, forgetting anything learned before."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, folds: Folds | None = None) -> Self:
+        """Grow a new forest, forgetting anything learned before. With `folds`, each tree leaves one out."""
         self._forget(*self._saved, *self._saved_if_set)
         X, y, weights = self._checked(X, y, sample_weight, reset=True)
         if self.oob_score and not self.bootstrap:
@@ -136,31 +139,45 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
         readings = self._as_readings(X)
         nothing = ReplayBuffer.empty(X.shape[1], len(self.classes_))
-        everything = nothing.extended(readings, labels, weights)
-        self._learn(seedlings(self.n_estimators), self.classes_, nothing, everything)
+        folds = None if folds is None else checked_folds(folds, len(X))
+        self._learn(seedlings(self.n_estimators), self.classes_, nothing, (readings, labels, weights), folds)
         if self.bootstrap:
             self.bootstrap_rows_ = len(X)
+            if folds is not None:
+                self.folds_ = folds
         if self.oob_score:
             self.oob_score_ = self._out_of_bag_accuracy(readings, labels)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None, *, folds: Folds | None = None
+    ) -> Self:
         """Teach the forest more rows, of any classes. The first call is a `fit`.
 
         `classes` is never needed, and is accepted only because scikit-learn's tools pass it.
+        `folds` covers the new rows only. Without it, every tree trains on them.
         """
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
+            return self.fit(X, y, sample_weight, folds=folds)
         X, y, weights = self._checked(X, y, sample_weight, reset=False)
         if self.n_estimators != len(self.seeds_):
             raise ValueError(f"The forest has {len(self.seeds_)} trees: call fit to change n_estimators.")
+        folds = None if folds is None else checked_folds(folds, len(X))
+        if folds is not None and folds.total != getattr(self, "n_folds_", folds.total):
+            raise InputError(f"The forest has {self.n_folds_} folds: call fit to change to {folds.total}.")
         classes, moved, labels = merge_classes(self.classes_, y)
         grove, before = self._grove(), self.replay_.renumbered(moved, len(classes))
         if moved[-1] != len(moved) - 1:
             grove = grove._replace(classes=moved.take(grove.classes))
-        self._learn(grove, classes, before, before.extended(self._as_readings(X), labels, weights))
-        self._forget("bootstrap_rows_", "oob_score_")
+        self._learn(grove, classes, before, (self._as_readings(X), labels, weights), folds)
+        self._forget("bootstrap_rows_", "folds_", "oob_score_")
         return self
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Take back the state that `to_arrays` gave."""
+        # Every tree of a forest that was saved before there were folds may see every buffered row.
+        no_folds = {"replay_.left_out": np.zeros(len(arrays["replay_.labels"]), np.uint32)}
+        return super().restore({**no_folds, **arrays})
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -178,7 +195,15 @@ class IncrementalExtraTreesClassifier(VotingForest):
             raise ValueError("Rows are out of bag only after fit with bootstrap=True, until a partial_fit.")
         draws = np.empty(self.bootstrap_rows_, np.float32)
         draw_bootstrap(self.seeds_[[tree]], draws)
-        return draws == 0
+        return (draws == 0) | (hasattr(self, "folds_") and self.folds_.unseen_by(tree))
+
+    def _keep_first(self, n: int) -> None:
+        nodes_before = len(self.trees_.nodes)
+        super()._keep_first(n)
+        self.seeds_, self.leaf_counts_ = self.seeds_[:n], self.leaf_counts_[: len(self.votes_.weights)].copy()
+        allowed = int(self.allowance_.nodes) * len(self.trees_.nodes) // nodes_before
+        self.allowance_ = self.allowance_._replace(nodes=allowed)
+        self._forget("oob_score_")
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, ...]:
         self._validate_params()
@@ -192,28 +217,41 @@ class IncrementalExtraTreesClassifier(VotingForest):
             check_classification_targets(y)
         return X, y, _check_sample_weight(sample_weight, X, dtype=np.float32, ensure_non_negative=True)
 
-    def _learn(self, grove: Grove, classes: np.ndarray, before: ReplayBuffer, mixed: ReplayBuffer) -> None:
+    def _learn(
+        self,
+        grove: Grove,
+        classes: np.ndarray,
+        before: ReplayBuffer,
+        fresh: tuple[np.ndarray, np.ndarray, np.ndarray],
+        folds: Folds | None,
+    ) -> None:
         """Nothing is stored until all is worked out, so an interrupted call leaves the forest as it was."""
+        # Without folds no row has a bit set, so it is as if there were one fold with no rows.
+        folds = folds or Folds(getattr(self, "n_folds_", 1), np.zeros(len(fresh[0]), np.uint32))
+        mixed = before.extended(*fresh, folds.left_out)
         class_weights = self._class_weights(classes, mixed)
         lesson = plan_lesson(before, mixed, class_weights)
+        if before.stream_length == 0:
+            check_trees_have_rows(lesson.left_out[lesson.counts > 0], folds.total, self.n_estimators)
         seeds = self.seeds_ + np.uint64(before.stream_length)
+        keys = TreeKeys(seeds, fold_bits(np.arange(len(seeds)), folds.total))
         rules = self._rules(class_weights, first=before.stream_length == 0)
-        grove = teach(grove, seeds, lesson, rules, self.n_jobs)
+        grove = teach(grove, keys, lesson, rules, self.n_jobs)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
         replay = mixed.sampled(quota, before, partial(leaf_order, grove), np.random.default_rng(seeds[0]))
         allowance = getattr(self, "allowance_", Allowance()).after(grove, replay, quota.at_most)
-        if (
-            len(overgrown := allowance.overgrown(grove))
-            and replay.sample_weights @ class_weights[replay.labels]
-        ):
+        renewable = ~sees_none(replay.left_out[class_weights[replay.labels] > 0], keys.fold_bits)
+        if len(overgrown := allowance.overgrown(grove, renewable)):
             afresh = self._rules(class_weights, first=True)
-            grove = renewed(grove, overgrown, replay, class_weights, seeds, afresh)
+            grove = renewed(grove, overgrown, replay, class_weights, keys, afresh)
             allowance = allowance.covering(grove, overgrown)
         votes = np.empty_like(grove.counts)
         share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
         self.novelty_ = self._described(before, mixed, len(grove.nodes))
         self.novelty_threshold_ = novelty.CEILING
         self.allowance_ = allowance
+        if folds.total > 1:
+            self.n_folds_ = folds.total
         self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
         self.trees_, self.votes_ = Trees(*grove[:2]), Votes(grove.leaf_starts, grove.classes, votes)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from regrow.forests.extra_trees.drafts import append_grove
 from regrow.forests.extra_trees.increment import teach_trees
-from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter
+from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, TreeKeys
 from regrow.forests.nodes import NODE, Trees
 from regrow.forests.parallel import map_trees, writable
 from regrow.forests.traversal import find_leaves
@@ -21,9 +21,9 @@ def seedlings(n_trees: int) -> Grove:
     return Grove(nodes, np.arange(n_trees + 1), *no_rows)
 
 
-def teach(grove: Grove, seeds: np.ndarray, lesson: Lesson, rules: Rules, n_jobs: int | None) -> Grove:
+def teach(grove: Grove, keys: TreeKeys, lesson: Lesson, rules: Rules, n_jobs: int | None) -> Grove:
     """The grove after the lesson. The one given is left as it was."""
-    return join_groves(map_trees(_teach_share, len(seeds), n_jobs, grove, seeds, lesson, rules))
+    return join_groves(map_trees(_teach_share, len(keys.seeds), n_jobs, grove, keys, lesson, rules))
 
 
 def leaf_order(grove: Grove, readings: np.ndarray) -> np.ndarray:
@@ -32,13 +32,11 @@ def leaf_order(grove: Grove, readings: np.ndarray) -> np.ndarray:
     return leaves @ (2 ** np.array([42, 21, 0]))[: leaves.shape[1]]
 
 
-def _teach_share(
-    trees: np.ndarray, old: Grove, seeds: np.ndarray, lesson: Lesson, rules: Rules
-) -> list[Grove]:
+def _teach_share(trees: np.ndarray, old: Grove, keys: TreeKeys, lesson: Lesson, rules: Rules) -> list[Grove]:
     old, lesson = Grove._make(map(writable, old)), Lesson._make(map(writable, lesson))
     rows, features = lesson.readings.shape
     nodes = np.diff(old.tree_starts)
-    entries = np.diff(old.leaf_starts[(old.tree_starts + np.arange(len(seeds) + 1)) // 2])
+    entries = np.diff(old.leaf_starts[(old.tree_starts + np.arange(len(old.tree_starts))) // 2])
     # A row adds at most two nodes and one count, and a draft holds old counts beside their replacements.
     splitter = Splitter.with_room(rows, features)
     draft = Draft.with_room(
@@ -48,7 +46,7 @@ def _teach_share(
     step = max(1, _WORK_PER_CALL // rows)
     for some in np.split(trees, range(step, len(trees), step)):
         new = Grove.with_room(len(some), (nodes[some] + 2 * rows).sum(), (entries[some] + rows).sum())
-        teach_trees(old, some[0], seeds[some], lesson, rules, splitter, draft, new)
+        teach_trees(old, some[0], keys.of(some), lesson, rules, splitter, draft, new)
         pieces.append(_trimmed(new))
     return pieces
 

@@ -7,7 +7,7 @@ from regrow.forests.extra_trees.drafts import LEAVES, add_count, add_leaf, open_
 from regrow.forests.extra_trees.grafts import graft
 from regrow.forests.extra_trees.growth import grow
 from regrow.forests.extra_trees.splitter import partition
-from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task
+from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task, TreeKeys
 
 
 @bare_kernel
@@ -20,15 +20,19 @@ def draw_bootstrap(random: np.ndarray, draws: np.ndarray) -> None:
 
 
 @subroutine
-def _take_rows(lesson: Lesson, bootstrap: bool, splitter: Splitter, draft: Draft) -> int:
+def _take_rows(lesson: Lesson, bootstrap: bool, fold_bit: np.uint32, splitter: Splitter, draft: Draft) -> int:
     """Choose and weigh this tree's rows, and say how many there are."""
-    taken = 0
-    while taken == 0:
+    taken, any_to_take = 0, True
+    while taken == 0 and any_to_take:
+        any_to_take = False
         if bootstrap:
             draw_bootstrap(splitter.random, draft.counts)
         for row in lesson.by_class:
+            if lesson.left_out[row] & fold_bit:
+                continue
             label = lesson.labels[row]
             count, chance = lesson.counts[row], lesson.class_chances[label]
+            any_to_take |= count > 0
             if bootstrap:
                 count *= draft.counts[row]
             elif chance < 1 and row >= lesson.first_fresh:
@@ -149,7 +153,7 @@ def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, 
 def teach_trees(
     old: Grove,
     first_tree: int,
-    seeds: np.ndarray,
+    keys: TreeKeys,
     lesson: Lesson,
     rules: Rules,
     splitter: Splitter,
@@ -157,12 +161,12 @@ def teach_trees(
     new: Grove,
 ) -> None:
     """Write to `new` what the lesson makes of the trees from `first_tree` on, one for each seed."""
-    for t in range(len(seeds)):
-        splitter.random[0] = seeds[t]
+    for t in range(len(keys.seeds)):
+        splitter.random[0] = keys.seeds[t]
         for feature in range(lesson.readings.shape[1]):
             splitter.features[feature] = feature
         open_tree(old, first_tree + t, draft.tree, draft.used)
-        taken = _take_rows(lesson, rules.bootstrap, splitter, draft)
+        taken = _take_rows(lesson, rules.bootstrap, keys.fold_bits[t], splitter, draft)
         zero = int64(0)
         _teach_tree(lesson, rules, splitter, draft, Task(zero, zero, taken, zero))
         pack_tree(draft.tree, draft.queue, new, t)

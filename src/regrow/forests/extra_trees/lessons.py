@@ -25,6 +25,7 @@ def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.nda
         readings=mixed.readings,
         labels=labels,
         counts=counts,
+        left_out=mixed.left_out,
         novel=novel.astype(np.uint32)[labels],
         by_class=ranks[labels].argsort(kind="stable").astype(np.uint32),
         first_fresh=replayed,

@@ -11,7 +11,7 @@ import numpy as np
 from regrow.forests.extra_trees.groves import join_groves, seedlings, teach
 from regrow.forests.extra_trees.lessons import plan_lesson
 from regrow.forests.extra_trees.replay import ReplayBuffer
-from regrow.forests.extra_trees.state import Grove, Rules
+from regrow.forests.extra_trees.state import Grove, Rules, TreeKeys
 from regrow.forests.nodes import NODE
 
 _BUFFER_GROWTH, _FOREST_GROWTH = 1.1, 1.5
@@ -35,10 +35,11 @@ class Allowance(NamedTuple):
         sizes = np.diff(grove.tree_starts)
         return self._replace(nodes=max(int(self.nodes), int(sizes[young].mean() * len(sizes))))
 
-    def overgrown(self, grove: Grove) -> np.ndarray:
-        """The largest trees, as many as hold the nodes that the forest has too many."""
+    def overgrown(self, grove: Grove, renewable: np.ndarray) -> np.ndarray:
+        """The largest `renewable` trees, as many as hold the nodes that the forest has too many."""
         sizes = np.diff(grove.tree_starts)
         largest = np.argsort(-sizes, kind="stable")
+        largest = largest[renewable[largest]]
         is_over = len(grove.nodes) > _FOREST_GROWTH * self.nodes
         excess = len(grove.nodes) - _RENEWED_DOWN_TO * self.nodes if is_over else 0
         return largest[np.cumsum(sizes[largest]) - sizes[largest] < excess]
@@ -49,14 +50,15 @@ def renewed(
     trees: np.ndarray,
     replay: ReplayBuffer,
     class_weights: np.ndarray,
-    seeds: np.ndarray,
+    keys: TreeKeys,
     rules: Rules,
 ) -> Grove:
     """The grove with these trees grown afresh on the buffer."""
     nothing = ReplayBuffer.empty(replay.readings.shape[1], len(class_weights))
-    rows = nothing.extended(replay.readings, replay.labels, replay.rows_stood_for().astype(np.float32))
-    young = teach(seedlings(len(trees)), seeds[trees], plan_lesson(nothing, rows, class_weights), rules, 1)
-    pieces = [_one_tree(grove, tree) for tree in range(len(seeds))]
+    weights = replay.rows_stood_for().astype(np.float32)
+    rows = nothing.extended(replay.readings, replay.labels, weights, replay.left_out)
+    young = teach(seedlings(len(trees)), keys.of(trees), plan_lesson(nothing, rows, class_weights), rules, 1)
+    pieces = [_one_tree(grove, tree) for tree in range(len(keys.seeds))]
     for place, tree in enumerate(trees):
         pieces[tree] = _one_tree(young, place)
     return join_groves(pieces)

@@ -30,6 +30,7 @@ class ReplayBuffer(NamedTuple):
     readings: np.ndarray  # float32, after offsets
     labels: np.ndarray  # indices into `classes_`
     sample_weights: np.ndarray
+    left_out: np.ndarray  # uint32, as in `Folds`
     positions: np.ndarray  # in the stream of all rows given to `fit` and `partial_fit`
     stream_length: int
     class_rows: np.ndarray  # rows seen of each class, kept or not
@@ -38,7 +39,8 @@ class ReplayBuffer(NamedTuple):
     @classmethod
     def empty(cls, n_features: int, n_classes: int) -> "ReplayBuffer":
         rows = np.empty((0, n_features), np.float32), np.empty(0, np.uint32), np.empty(0, np.float32)
-        return cls(*rows, np.empty(0, np.int64), 0, np.zeros(n_classes, np.int64), np.zeros(n_classes))
+        marks = np.empty(0, np.uint32), np.empty(0, np.int64)
+        return cls(*rows, *marks, 0, np.zeros(n_classes, np.int64), np.zeros(n_classes))
 
     def renumbered(self, new_indices: np.ndarray, n_classes: int) -> "ReplayBuffer":
         """With class `i` now called `new_indices[i]`."""
@@ -47,13 +49,16 @@ class ReplayBuffer(NamedTuple):
         labels = new_indices.astype(np.uint32)[self.labels]
         return self._replace(labels=labels, class_rows=rows, class_totals=totals)
 
-    def extended(self, readings: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "ReplayBuffer":
+    def extended(
+        self, readings: np.ndarray, labels: np.ndarray, weights: np.ndarray, left_out: np.ndarray
+    ) -> "ReplayBuffer":
         """With all of these rows after its own."""
         end, n_classes = self.stream_length + len(labels), len(self.class_rows)
         return ReplayBuffer(
             readings=np.concatenate([self.readings, readings]) if len(self.readings) else readings,
             labels=np.concatenate([self.labels, labels.astype(np.uint32)]),
             sample_weights=np.concatenate([self.sample_weights, weights], dtype=np.float32),
+            left_out=np.concatenate([self.left_out, left_out]),
             positions=np.concatenate([self.positions, np.arange(self.stream_length, end)]),
             stream_length=end,
             class_rows=self.class_rows + np.bincount(labels[weights > 0], minlength=n_classes),
@@ -96,5 +101,6 @@ class ReplayBuffer(NamedTuple):
             readings=self.readings.take(rows, axis=0),
             labels=self.labels[rows],
             sample_weights=self.sample_weights[rows],
+            left_out=self.left_out[rows],
             positions=self.positions[rows],
         )

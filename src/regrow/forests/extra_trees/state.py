@@ -26,11 +26,22 @@ class Lesson(NamedTuple):
     readings: np.ndarray  # float32, rows by features
     labels: np.ndarray  # uint32
     counts: np.ndarray  # float32: how many rows each stands for
+    left_out: np.ndarray  # uint32, as in `Folds`
     novel: np.ndarray  # uint32: 1 where the row's class is new to the trees
     by_class: np.ndarray  # uint32: the rows in order of `novel`, then label
     first_fresh: int
     class_weights: np.ndarray  # float32
     class_chances: np.ndarray  # float32: how likely a tree is to take a fresh row
+
+
+class TreeKeys(NamedTuple):
+    """What sets each tree apart from the others."""
+
+    seeds: np.ndarray  # uint64
+    fold_bits: np.ndarray  # uint32: the tree never sees a row whose `left_out` has this bit
+
+    def of(self, trees: np.ndarray) -> "TreeKeys":
+        return TreeKeys(self.seeds[trees], self.fold_bits[trees])
 
 
 class Grove(NamedTuple):

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from regrow.errors import InputError
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
+from regrow.forests.folds import Folds
 from regrow.forests.id3.grove import Bags, Grove, grow_grove, join_votes
 from regrow.forests.id3.levels import (
     Categories,
@@ -26,6 +27,7 @@ from regrow.forests.id3.splits import Recipe
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
 from regrow.forests.importance import permutation_importances
 from regrow.forests.nodes import join_trees
+from regrow.forests.novelty import CEILING
 from regrow.forests.parallel import map_trees, tree_seeds
 from regrow.precision import column_offsets
 
@@ -88,6 +90,7 @@ class ID3ForestClassifier(VotingForest):
         "feature_importances_": np.ndarray,
         "oob_score_": float,
     }
+    _saved_if_set: ClassVar[dict[str, type]] = VotingForest._saved_if_set | {"folds_": Folds}
 
     def __init__(
         self,
@@ -122,21 +125,25 @@ class ID3ForestClassifier(VotingForest):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Grow the forest, and score it on each tree's out-of-bag rows."""
+    def fit(self, X: Any, y: Any, *, folds: Folds | None = None) -> Self:
+        """Grow the forest, and score it on its out-of-bag rows. With `folds`, each tree leaves one out."""
         self._validate_params()
         self.vocabulary_ = learn_vocabulary(X)
         X, y = validate_data(self, with_codes(X, self.vocabulary_), y, **_NUMBERS)
         check_classification_targets(y)
+        folds = self._start_folds(folds, len(X))
+        self._forget("folds_")
+        if folds is not None:
+            self.folds_ = folds
         self.classes_, labels = np.unique(y, return_inverse=True)
         leveled = self._learn_levels(X, labels)
         readings = with_indicators(leveled, self.categories_)
         table = training_table(leveled, labels.astype(np.int32), self.categories_, bool(self.many_way))
         seeds = tree_seeds(self.random_state, self.n_estimators)
         self.bags_ = Bags(seeds, len(X), how_many(self.max_samples, len(X)))
-        shared = self.bags_, table, readings, self._recipe(y)
+        shared = self.bags_, folds, table, readings, self._recipe(y)
         self._keep(map_trees(grow_grove, self.n_estimators, self.n_jobs, *shared), labels)
-        self._fit_novelty(readings, labels)
+        self.novelty_, self.novelty_threshold_ = self._describe(readings, labels), CEILING
         return self
 
     @property
@@ -146,7 +153,7 @@ class ID3ForestClassifier(VotingForest):
     def out_of_bag(self, tree: int) -> np.ndarray:
         """Which of the training rows this tree never saw."""
         check_is_fitted(self)
-        return self.bags_.draw(tree)[0] == 0
+        return self.bags_.draw(tree, getattr(self, "folds_", None))[0] == 0
 
     def permutation_importances(self, X: Any, y: Any) -> np.ndarray:
         """How much a tree's out-of-bag error rises when a column is shuffled. Takes the training rows."""
@@ -156,6 +163,10 @@ class ID3ForestClassifier(VotingForest):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _keep_first(self, n: int) -> None:
+        super()._keep_first(n)
+        self.bags_, self.oob_score_ = self.bags_._replace(seeds=self.bags_.seeds[:n]), np.nan
 
     def _readings(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

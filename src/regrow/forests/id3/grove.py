@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regrow.forests.folds import Folds
 from regrow.forests.id3.growth import bootstrap, grow, new_sapling
 from regrow.forests.id3.levels import Table
 from regrow.forests.id3.splits import Recipe, new_tally
@@ -19,10 +20,16 @@ class Bags(NamedTuple):
     rows: int
     draws: int
 
-    def draw(self, tree: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, tree: int, folds: Folds | None = None) -> tuple[np.ndarray, np.ndarray]:
         """How often the tree draws each row, and the state of its random numbers after that."""
         times, rng = np.zeros(self.rows, np.uint16), self.seeds[[tree]]
-        bootstrap(rng, int(self.draws), times)
+        if folds is None:
+            bootstrap(rng, int(self.draws), times)
+            return times, rng
+        seen = np.flatnonzero(~folds.unseen_by(tree))
+        drawn = np.zeros(len(seen), np.uint16)
+        bootstrap(rng, max(int(self.draws) * len(seen) // int(self.rows), 1), drawn)
+        times[seen] = drawn
         return times, rng
 
 
@@ -36,7 +43,7 @@ class Grove(NamedTuple):
 
 
 def grow_grove(
-    trees: np.ndarray, bags: Bags, table: Table, readings: np.ndarray, recipe: Recipe
+    trees: np.ndarray, bags: Bags, folds: Folds | None, table: Table, readings: np.ndarray, recipe: Recipe
 ) -> list[Grove]:
     table, recipe = Table._make(map(writable, table)), Recipe._make(map(writable, recipe))
     readings, n_classes = writable(readings), len(recipe.class_weights)
@@ -45,7 +52,7 @@ def grow_grove(
     )
     sapling, tally, steps = new_sapling(table), new_tally(table, n_classes), vote_steps(len(bags.seeds))
     for tree, gains in zip(trees, grove.gains, strict=True):
-        times, rng = bags.draw(tree)
+        times, rng = bags.draw(tree, folds)
         n_nodes, n_leaves = grow(sapling, tally, table, recipe, times, rng, gains)
         nodes, leaves = sapling.nodes[:n_nodes].copy(), sapling.leaves[:n_leaves]
         votes = leaf_votes(sapling.entries, leaves, recipe.class_weights, steps, recipe.hard_votes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from regrow.forests.nodes import Trees, join_trees
 from regrow.forests.nonlinear.answers import Leaves, Lines, hard_sums, soft_sums
-from regrow.forests.nonlinear.bagging import left_out
+from regrow.forests.nonlinear.bagging import Bags
 from regrow.forests.nonlinear.growth import Grown, grow_tree
 from regrow.forests.nonlinear.models import LeafModels, fit_regressors, group_by_leaf, join
 from regrow.forests.nonlinear.ridge import Data, Rules
@@ -45,10 +45,6 @@ class Ensemble(NamedTuple):
         trees, leaves, models = zip(*parts, strict=True)
         return cls(join_trees([tree.nodes for tree in trees]), join(leaves), join(models))
 
-    def tree(self, number: int) -> Self:
-        bounds = np.array([self.trees.starts[:-1][number], self.trees.starts[1:][number]])
-        return self._replace(trees=Trees(self.trees.nodes, bounds))
-
     def sums(self, readings: np.ndarray, inputs: np.ndarray, widths: np.ndarray | None = None) -> np.ndarray:
         """For each row, the trees' answers, squared answers and noise, each added up."""
         if isinstance(self.models, Lines):
@@ -82,9 +78,9 @@ def grow(recipe: Recipe, rows: np.ndarray, seed: int) -> tuple[Ensemble, np.ndar
     return Ensemble(trees, _leaves(grown), models), grown.gains
 
 
-def grow_share(numbers: np.ndarray, recipe: Recipe, seeds: np.ndarray) -> list[tuple[Ensemble, np.ndarray]]:
-    recipe, n_rows = recipe.for_kernels(), len(recipe.data.targets)
-    return [grow(recipe, np.flatnonzero(~left_out(seed, n_rows)), seed) for seed in seeds[numbers]]
+def grow_share(numbers: np.ndarray, recipe: Recipe, bags: Bags) -> list[tuple[Ensemble, np.ndarray]]:
+    recipe = recipe.for_kernels()
+    return [grow(recipe, np.flatnonzero(~bags.left_out(tree)), bags.seeds[tree]) for tree in numbers]
 
 
 def _leaves(grown: Grown) -> Leaves:

@@ -106,6 +106,13 @@ def _as_networks(fitted: Regressors) -> Networks:
     return Networks(np.array(list(map(flatten, *fitted)), np.float32), widths, first.activation)
 
 
+def first_leaves(part: Any, n_leaves: int) -> Any:
+    """The start of a named tuple of per-leaf arrays."""
+    if isinstance(part, Networks):
+        return part._replace(weights=part.weights[:n_leaves].copy())
+    return type(part)(*(array[:n_leaves].copy() for array in part))
+
+
 def join(parts: Sequence[Any]) -> Any:
     """Put several trees' named tuples of per-leaf arrays end to end."""
     if isinstance(parts[0], Networks):

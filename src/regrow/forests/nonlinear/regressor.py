@@ -19,12 +19,13 @@ from sklearn.utils.validation import (
 from regrow.errors import InputError
 from regrow.forests.base import Forest
 from regrow.forests.counts import how_many
+from regrow.forests.folds import Folds
 from regrow.forests.nonlinear.answers import Leaves, Lines
-from regrow.forests.nonlinear.bagging import judge, left_out
+from regrow.forests.nonlinear.bagging import Bags, judge
 from regrow.forests.nonlinear.collinear import collinear_pairs
 from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf_inputs, narrowed
 from regrow.forests.nonlinear.intervals import Calibration, mean_and_spread
-from regrow.forests.nonlinear.models import LeafModels, Networks, Regressors, storage_for
+from regrow.forests.nonlinear.models import LeafModels, Networks, Regressors, first_leaves, storage_for
 from regrow.forests.nonlinear.ridge import Data, Rules
 from regrow.forests.nonlinear.scaling import Scaling, tamed
 from regrow.forests.nonlinear.tuning import ALPHAS, Choices, column_sets, leaf_sizes, tune
@@ -41,7 +42,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
 
     Parameters
     ----------
-    n_estimators : the number of trees. Each sees a random four fifths of the rows.
+    n_estimators : the number of trees. Each sees a random four fifths of the rows, or all but its fold.
     max_depth : the most splits from root to leaf; None sets no limit.
     max_features : the columns tried at a split: a count, a share, "sqrt" or "log2".
     min_samples_leaf : the fewest rows in a leaf; None chooses on out-of-bag error.
@@ -118,16 +119,20 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Choose the settings that were not given, grow the trees and calibrate a 90% interval."""
+    def fit(self, X: Any, y: Any, *, folds: Folds | None = None) -> Self:
+        """Choose the settings that were not given, grow the trees and calibrate a 90% interval.
+
+        With `folds`, a tree's out-of-bag rows are those that its fold leaves out.
+        """
         self._validate_params()
         if self.softness and storage_for(self.leaf_model) is not Lines:
             raise InputError("Soft splits need ridge or linear leaves: set softness=0 or change leaf_model.")
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
+        folds = self._start_folds(folds, len(X))
         self.offsets_ = column_offsets(X)
         data = self._standardise(self._as_readings(X), tamed(y.astype(np.float64)))
         self.collinear_pairs_ = collinear_pairs(data.readings)
-        self._seeds = tree_seeds(self.random_state, self.n_estimators)
+        self._bags = Bags(tree_seeds(self.random_state, self.n_estimators), len(X), folds)
         self._grow(self._choose_recipe(data))
         self._judge_out_of_bag(data)
         return self.calibrate_interval()
@@ -135,6 +140,14 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the trees' answers."""
         return self._predict_with_spread(X)[0]
+
+    def predict_out_of_fold(self, X: Any, fold: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's prediction and spread from the trees that leave out its `fold`. Fold -1 asks all."""
+        readings = self._readings(X)
+        prediction, spread = np.empty((2, len(readings)))
+        for rows, trees in self._by_fold(fold, len(readings)):
+            prediction[rows], spread[rows] = self._answer(readings[rows], self._ensemble(trees))
+        return prediction, spread
 
     def predict_interval(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds that hold 90% of new targets, or the share given to `calibrate_interval`."""
@@ -167,11 +180,11 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def out_of_bag(self, tree: int) -> np.ndarray:
         """The mask of training rows that this tree did not see."""
         self._check_remembers_training()
-        return left_out(self._seeds[tree], len(self.oob_prediction_))
+        return self._bags.left_out(tree)
 
     def predict_tree(self, tree: int, X: Any) -> np.ndarray:
         """One tree's own prediction."""
-        return self._predict_with_spread(X, tree)[0]
+        return self._predict_with_spread(X, [tree])[0]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """All that prediction, intervals and export need, as plain arrays."""
@@ -196,6 +209,12 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         self._forget("oob_prediction_", "oob_score_", "collinear_pairs_")
         return super().restore(arrays)
 
+    def _keep_first(self, n: int) -> None:
+        super()._keep_first(n)
+        self.leaves_ = first_leaves(self.leaves_, self.trees_.n_leaves)
+        self.leaf_models_ = first_leaves(self.leaf_models_, self.trees_.n_leaves)
+        self._forget("oob_prediction_", "oob_score_")
+
     def _standardise(self, readings: np.ndarray, y: np.ndarray) -> Data:
         self.scaling_, target = Scaling.of(readings), Scaling.of(y)
         self.target_centre_, self.target_scale_ = float(target.centres), float(target.scales)
@@ -214,24 +233,25 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
             int(self.max_depth or n_rows), how_many(self.max_features, width), self.split == "residual"
         )
         recipe = Recipe(data, self.scaling_, rules, regressor)
-        return tune(recipe, choices, self.n_estimators, int(self._seeds[0]), self.n_jobs)
+        return tune(recipe, choices, self.n_estimators, int(self._bags.seeds[0]), self.n_jobs)
 
     def _grow(self, recipe: Recipe) -> None:
         self.alpha_, self.min_samples_leaf_ = recipe.rules.alpha, recipe.rules.min_leaf
         self.leaf_columns_, self.softness_ = recipe.rules.columns, float(self.softness)
-        grown = map_trees(grow_share, self.n_estimators, self.n_jobs, recipe, self._seeds)
+        grown = map_trees(grow_share, self.n_estimators, self.n_jobs, recipe, self._bags)
         self.trees_, self.leaves_, self.leaf_models_ = Ensemble.joining([tree for tree, _ in grown])
         gains = np.maximum(np.sum([gains for _, gains in grown], axis=0), 0)
         self.feature_importances_ = gains / (gains.sum() or 1)
 
     def _judge_out_of_bag(self, data: Data) -> None:
-        ensemble, widths = self._ensemble(), self._widths()
         inputs = leaf_inputs(data.readings, self.scaling_, self.leaf_columns_)
 
         def tree_sums(tree: int, rows: np.ndarray) -> np.ndarray:
-            return ensemble.tree(tree).sums(data.readings.take(rows, 0), inputs.take(rows, 0), widths)
+            return self._ensemble([tree]).sums(
+                data.readings.take(rows, 0), inputs.take(rows, 0), self._widths()
+            )
 
-        answers, self._oob_errors = judge(tree_sums, self._seeds, data.targets, self.n_jobs)
+        answers, self._oob_errors = judge(tree_sums, self._bags, data.targets, self.n_jobs)
         self.oob_prediction_ = self.target_centre_ + self.target_scale_ * answers
         judged = ~np.isnan(answers)
         self.oob_score_ = r2_score(data.targets[judged], answers[judged]) if judged.sum() > 1 else np.nan
@@ -239,18 +259,22 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def _check_remembers_training(self) -> None:
         check_is_fitted(self)
         if not hasattr(self, "oob_prediction_"):
-            raise InputError("A restored forest has no out-of-bag rows: use held-out rows, or fit it again.")
+            raise InputError(
+                "A restored or shortened forest has no out-of-bag rows: use held-out rows, or fit it again."
+            )
 
-    def _ensemble(self) -> Ensemble:
-        return Ensemble(self.trees_, self.leaves_, self.leaf_models_)
+    def _ensemble(self, trees: np.ndarray | list[int] | None) -> Ensemble:
+        return Ensemble(
+            self.trees_ if trees is None else self.trees_.only(trees), self.leaves_, self.leaf_models_
+        )
 
     def _widths(self) -> np.ndarray | None:
         return self.softness_ * self.scaling_.scales if self.softness_ else None
 
-    def _predict_with_spread(self, X: Any, tree: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        readings = self._readings(X)
-        ensemble = self._ensemble() if tree is None else self._ensemble().tree(tree)
+    def _predict_with_spread(self, X: Any, trees: list[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self._answer(self._readings(X), self._ensemble(trees))
 
+    def _answer(self, readings: np.ndarray, ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
         def sums(block: np.ndarray) -> np.ndarray:
             return ensemble.sums(block, leaf_inputs(block, self.scaling_, self.leaf_columns_), self._widths())
 
