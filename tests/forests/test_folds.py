@@ -1,6 +1,7 @@
 """What all three forests promise about folds, and what each adds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
@@ -8,9 +9,10 @@ from sklearn.neural_network import MLPRegressor
 
 from regrow import ID3ForestClassifier, IncrementalExtraTreesClassifier, NonlinearForestRegressor, to_onnx
 from regrow.errors import InputError
+from regrow.export.profiles import PROFILES
 from regrow.export.runtime import open_session
 from regrow.forests import novelty
-from regrow.forests.explain import row_reasons
+from regrow.forests.explain import row_reasons, tree_rules
 from regrow.forests.folds import Folds
 from regrow.forests.importance import tree_answers, tree_inputs
 from tests.forests.invariants import assert_sound, trees_of
@@ -148,6 +150,52 @@ def test_the_regressor_is_calibrated_on_its_answers_out_of_fold():
     assert_allclose(
         (prediction + forest.calibration_.factor * spread)[:50], forest.predict_interval(X[:50])[1]
     )
+
+
+def sites(seed):
+    """Rows whose label follows from which of a hundred sites they come from."""
+    site = np.random.default_rng(seed).integers(100, size=900)
+    return pd.DataFrame(
+        {"load": X[:, 0], "site": [f"s{each}" for each in site], "line": (site % 5).astype(str)}
+    ), site * 37 % 100 // 34
+
+
+@pytest.mark.parametrize("many_way", [False, True])
+def test_a_folds_order_of_categories_owes_nothing_to_its_own_labels(many_way):
+    table, labels = sites(0)
+    forest = ID3ForestClassifier(9, many_way=many_way, random_state=0)
+    other = clone(forest).fit(table, shuffled_within(labels, FOLD == 1), folds=FOLDS)
+    forest.fit(table, labels, folds=FOLDS)
+    assert_array_equal(out_of_fold(other, table, 1), out_of_fold(forest, table, 1))
+    assert forest.score(*sites(1)) > 0.95
+
+
+def test_a_column_that_names_the_run_does_not_flatter_answers_out_of_fold():
+    run = np.arange(900) // 10
+    labels, table = np.random.default_rng(0).integers(2, size=90)[run], run.astype(str)[:, None]
+    forest = ID3ForestClassifier(9, random_state=0).fit(table, labels, folds=FOLDS)
+    assert np.mean(out_of_fold(forest, table, FOLD).argmax(axis=1) == labels) < 0.65
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_each_folds_order_of_categories_is_exported(profile):
+    forest = ID3ForestClassifier(9, random_state=0).fit(*sites(0), folds=FOLDS)
+    table = sites(1)[0].replace("s7", "unheard of")
+    feed = {"X": table[["load"]].to_numpy(np.float32), "X_text": table[["site", "line"]].to_numpy(object)}
+    _, shares, scores = open_session(to_onnx(forest, profile).SerializeToString()).run(None, feed)
+    assert_allclose(shares, forest.predict_proba(table), atol=1e-6)
+    assert_allclose(scores, forest.novelty_score(table), rtol=0.01, atol=0.01)
+
+
+def test_rules_name_the_categories_whatever_the_folds_order():
+    table, labels = sites(0)
+    forest = ID3ForestClassifier(3, random_state=0).fit(table[["site"]], labels, folds=FOLDS)
+    names = pd.DataFrame({"site": forest.vocabulary_.words_of(0)})
+    for tree, answers in enumerate(each_tree(forest, names).argmax(axis=2)):
+        said = {
+            code: rule.outcome.label for rule in tree_rules(forest, tree) for code in rule.conditions[0].codes
+        }
+        assert said == dict(enumerate(answers))
 
 
 def test_increments_respect_the_folds_across_a_restore():

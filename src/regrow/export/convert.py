@@ -94,9 +94,9 @@ def _add_readings(graph: Graph, estimator: Any, features: str) -> _Readings:
     if is_id3(estimator):
         from regrow.export.id3 import add_id3_readings
 
-        indicated, _ = estimator.categories_.indicators()
+        derived = estimator.categories_.derived_from()
         return _Readings(
-            add_id3_readings(graph, estimator, features), estimator.n_features_in_ + len(indicated)
+            add_id3_readings(graph, estimator, features), estimator.n_features_in_ + len(derived)
         )
     if estimator.offsets_.any():
         features = graph.op("Sub", features, estimator.offsets_)

@@ -39,7 +39,14 @@ def add_id3_readings(graph: Graph, estimator: ID3ForestClassifier, features: str
     if not len(columns):
         return leveled
     indicators = graph.op("Equal", _take(graph, leveled, columns), levels)
-    return graph.op("Concat", leveled, graph.cast(indicators, np.float32), axis=1)
+    parts = [leveled, graph.cast(indicators, np.float32)]
+    reordered, starts = estimator.categories_.reordered()
+    if len(reordered):
+        places = graph.op("Add", graph.cast(_take(graph, leveled, reordered), np.int64), starts)
+        parts.append(
+            graph.op("Flatten", graph.op("Gather", estimator.categories_.fold_levels, places), axis=1)
+        )
+    return graph.op("Concat", *parts, axis=1)
 
 
 def _with_levels(graph: Graph, estimator: ID3ForestClassifier, values: str) -> str:

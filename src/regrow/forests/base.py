@@ -18,6 +18,7 @@ from regrow.forests.folds import ALL_TREES, Folds, by_fold, check_trees_have_row
 from regrow.forests.nodes import Trees, Votes
 from regrow.forests.parallel import map_rows, writable
 from regrow.forests.traversal import count_votes, find_leaves
+from regrow.forests.voting import out_of_bag_votes
 from regrow.precision import as_float32
 
 
@@ -36,6 +37,10 @@ class Forest(Convertible, BaseEstimator):
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree."""
         return map_rows(lambda rows: find_leaves(self.trees_, rows), self._readings(X), self.n_jobs)
+
+    def out_of_bag(self, tree: int) -> np.ndarray:
+        """Which of the rows given to `fit` this tree never saw."""
+        raise NotImplementedError
 
     def first_trees(self, n: int) -> Self:
         """A forest of only the first `n` trees. It keeps this one's calibration, but no out-of-bag score."""
@@ -202,6 +207,12 @@ class VotingForest(ClassifierMixin, Forest):
     def _keep_first(self, n: int) -> None:
         super()._keep_first(n)
         self.votes_ = self.votes_.first(self.trees_.n_leaves)
+
+    def _out_of_bag_votes(self, readings: np.ndarray) -> np.ndarray:
+        """The votes on the training rows, from only the trees that never saw each."""
+        return out_of_bag_votes(
+            self.trees_, self.votes_, len(self.classes_), readings, self.out_of_bag, self.n_jobs
+        )
 
     def _describe(self, readings: np.ndarray, labels: np.ndarray) -> novelty.Novelty:
         return novelty.describe(readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes))

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
-from regrow.forests.id3.levels import Categories, with_indicators
+from regrow.forests.id3.levels import Categories, with_derived
 from regrow.forests.importance import input_columns, named, tree_answers, tree_inputs
 
 # Each reason's weight is averaged over as many orders of the columns as fit in this many predictions.
@@ -119,8 +119,8 @@ class _Reader:
         self.values = {
             column: self.categories.values_of(column) for column in self.categories.categorical_columns()
         }
-        self.indicated = self.categories.indicators()[1]
         self.sources = input_columns(forest).tolist()
+        self.by_level = self.categories.derived_by_level()
 
     def paths(
         self, tree: int, max_depth: int | None, readings: np.ndarray, taken: bool = False
@@ -173,9 +173,7 @@ class _Reader:
             elif len(thresholds := splits["threshold"][splits["feature"] == column]):
                 rows[:, column] = np.nextafter(random.choice(thresholds, count), random.choice(_ENDS, count))
         return (
-            with_indicators(rows, self.categories)
-            if is_classifier(self.forest)
-            else rows + self.forest.offsets_
+            with_derived(rows, self.categories) if is_classifier(self.forest) else rows + self.forest.offsets_
         )
 
     def _anything(self, column: int) -> np.ndarray:
@@ -187,7 +185,7 @@ class _Reader:
             return np.array([max(low, threshold), high] if right else [low, min(high, threshold)])
         readings = np.arange(len(limit))
         if feature >= self.forest.n_features_in_:
-            readings = readings == self.indicated[feature - self.forest.n_features_in_]
+            readings = self.by_level[feature - self.forest.n_features_in_]
         return limit & ((readings > threshold) == right)
 
 

@@ -26,7 +26,7 @@ def permutation_importances(forest: Any, X: Any, y: Any) -> np.ndarray:
     groups = [np.flatnonzero(input_columns(forest) == column) for column in range(forest.n_features_in_)]
     random = check_random_state(forest.random_state)
     rises = []
-    for tree, rows in _unseen_rows(forest, len(inputs)):
+    for tree, rows in unseen_rows(forest, len(inputs)):
         rows = random.permutation(rows)[:_MOST_ROWS_A_TREE]
         unseen, truth, shares = inputs[rows], targets[rows], weights[rows] / (weights[rows].sum() or 1)
         before = _errors(forest, tree, unseen, truth)
@@ -39,15 +39,6 @@ def permutation_importances(forest: Any, X: Any, y: Any) -> np.ndarray:
     return np.mean(rises, axis=0) / (1 if is_classifier(forest) else targets.var() or 1)
 
 
-def out_of_bag_votes(forest: Any, X: Any) -> np.ndarray:
-    """A classifier's votes on its training rows, from only the trees that never saw each."""
-    readings = tree_inputs(forest, X)
-    votes = np.zeros((len(readings), len(forest.classes_)), np.float32)
-    for tree, rows in _unseen_rows(forest, len(readings)):
-        votes[rows] += tree_answers(forest, tree, readings[rows])
-    return votes
-
-
 def tree_inputs(forest: Any, X: Any) -> np.ndarray:
     """`X` as `tree_answers` takes it."""
     return forest._readings(X) if is_classifier(forest) else np.array(X, np.float64)
@@ -55,7 +46,7 @@ def tree_inputs(forest: Any, X: Any) -> np.ndarray:
 
 def input_columns(forest: Any) -> np.ndarray:
     """The column of `X` behind each column of `tree_inputs`."""
-    derived = forest.categories_.indicators()[0] if hasattr(forest, "categories_") else []
+    derived = forest.categories_.derived_from() if hasattr(forest, "categories_") else []
     return np.array([*range(forest.n_features_in_), *derived])
 
 
@@ -77,7 +68,8 @@ def named(forest: Any, X: np.ndarray) -> Any:
     return pd.DataFrame(X, columns=forest.feature_names_in_) if hasattr(forest, "feature_names_in_") else X
 
 
-def _unseen_rows(forest: Any, n_rows: int) -> Iterator[tuple[int, np.ndarray]]:
+def unseen_rows(forest: Any, n_rows: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each tree that left out any training rows, with those rows."""
     found = False
     for tree in range(len(forest.trees_.starts) - 1):
         unseen = forest.out_of_bag(tree)

@@ -30,8 +30,7 @@ def map_trees(work: Callable[..., list[T]], n_trees: int, n_jobs: int | None, *s
         return work(shares[0], *shared)
     if getattr(backend, "uses_threads", False):
         # joblib polls for results every 10 ms, which is longer than a small increment takes.
-        with ThreadPoolExecutor(workers) as pool:
-            results = list(pool.map(lambda share: work(share, *shared), shares))
+        results = map_shares(lambda share: work(share, *shared), n_trees, workers)
     else:
         results = joblib.Parallel(workers)(joblib.delayed(work)(share, *shared) for share in shares)
     return [tree for result in results for tree in result]
@@ -45,6 +44,15 @@ def map_rows(work: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_jobs: in
         return work(X)
     with ThreadPoolExecutor(workers) as pool:
         return np.concatenate(list(pool.map(work, np.array_split(X, workers))))
+
+
+def map_shares(work: Callable[[np.ndarray], T], n_trees: int, n_jobs: int | None) -> list[T]:
+    """`work(tree_numbers)` for each thread's share of the trees, for work too light to send elsewhere."""
+    shares = np.array_split(np.arange(n_trees), min(joblib.effective_n_jobs(n_jobs), n_trees))
+    if len(shares) == 1:
+        return [work(shares[0])]
+    with ThreadPoolExecutor(len(shares)) as pool:
+        return list(pool.map(work, shares))
 
 
 def writable(value: T) -> T:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regrow.convertible import Convertible
 from regrow.forests.counts import how_many
-from regrow.forests.importance import out_of_bag_votes, permutation_importances, target_columns
+from regrow.forests.importance import permutation_importances, target_columns, tree_inputs, unseen_rows
 
 _SAMPLE_ROWS = 2000
 _LEAST_ROWS_A_CLASS = 10
@@ -166,7 +166,8 @@ def _row_errors(forest: Any, X: Any, y: Any) -> np.ndarray:
     if not is_classifier(forest):
         squares = (forest.oob_prediction_ - targets[:, 0]) ** 2
         return squares / (targets[~np.isnan(squares)].var() or 1)
-    votes = out_of_bag_votes(forest, X)
+    next(unseen_rows(forest, len(targets)))  # raises if no tree left out any row
+    votes = forest._out_of_bag_votes(tree_inputs(forest, X))
     return np.where(votes.any(axis=1), votes.argmax(axis=1) != targets.argmax(axis=1), np.nan)
 
 

@@ -81,3 +81,18 @@ def count_votes(trees: Trees, votes: Votes, X: np.ndarray, n_classes: int) -> np
                 for lane in range(count):
                     _add_vote(votes, np.uint32(tree[at[lane]].leaf), totals, np.uint64(first + lane))
     return totals
+
+
+@kernel
+def add_votes_on(tree: np.ndarray, votes: Votes, X: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> None:
+    """Add one tree's votes on `X[rows]` to `totals[rows]`."""
+    lanes, at = np.empty((LANES, X.shape[1]), np.float32), np.empty(LANES, np.uint32)
+    for first in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        for lane in range(count):
+            row = rows[first + lane]
+            for column in range(X.shape[1]):
+                lanes[lane, column] = X[row, column]
+        walk(tree, lanes, 0, count, at)
+        for lane in range(count):
+            _add_vote(votes, np.uint32(tree[at[lane]].leaf), totals, np.uint64(rows[first + lane]))

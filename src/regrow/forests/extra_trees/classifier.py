@@ -14,7 +14,6 @@ from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
-from regrow.forests.extra_trees.drafts import share_votes
 from regrow.forests.extra_trees.groves import leaf_order, seedlings, teach
 from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
@@ -24,9 +23,9 @@ from regrow.forests.extra_trees.renewal import Allowance, renewed
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
 from regrow.forests.extra_trees.state import Grove, Rules, TreeKeys
 from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
-from regrow.forests.nodes import Trees, Votes, vote_steps
+from regrow.forests.nodes import Trees
 from regrow.forests.parallel import tree_seeds
-from regrow.forests.traversal import count_votes
+from regrow.forests.voting import accuracy, leaf_votes
 from regrow.precision import column_offsets
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -146,7 +145,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
             if folds is not None:
                 self.folds_ = folds
         if self.oob_score:
-            self.oob_score_ = self._out_of_bag_accuracy(readings, labels)
+            self.oob_score_ = accuracy(self._out_of_bag_votes(readings), labels)
         return self
 
     def partial_fit(
@@ -245,15 +244,16 @@ class IncrementalExtraTreesClassifier(VotingForest):
             afresh = self._rules(class_weights, first=True)
             grove = renewed(grove, overgrown, replay, class_weights, keys, afresh)
             allowance = allowance.covering(grove, overgrown)
-        votes = np.empty_like(grove.counts)
-        share_votes(grove, np.maximum(class_weights, 1e-30), vote_steps(len(seeds)), votes)
+        votes = leaf_votes(
+            grove.leaf_starts, grove.classes, grove.counts, np.maximum(class_weights, 1e-30), len(seeds)
+        )
         self.novelty_ = self._described(before, mixed, len(grove.nodes))
         self.novelty_threshold_ = novelty.CEILING
         self.allowance_ = allowance
         if folds.total > 1:
             self.n_folds_ = folds.total
         self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
-        self.trees_, self.votes_ = Trees(*grove[:2]), Votes(grove.leaf_starts, grove.classes, votes)
+        self.trees_, self.votes_ = Trees(*grove[:2]), votes
 
     def _described(self, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int) -> novelty.Novelty:
         readings, labels, counted = mixed.readings, mixed.labels, mixed.sample_weights > 0
@@ -288,12 +288,3 @@ class IncrementalExtraTreesClassifier(VotingForest):
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(f"class_weight must hold finite numbers from zero up, not {given}.")
         return weights
-
-    def _out_of_bag_accuracy(self, readings: np.ndarray, labels: np.ndarray) -> float:
-        votes = np.zeros((len(readings), len(self.classes_)), np.float32)
-        for tree in range(self.n_estimators):
-            unseen = self.out_of_bag(tree)
-            alone = Trees(self.trees_.nodes, self.trees_.starts[tree : tree + 2])
-            votes[unseen] += count_votes(alone, self.votes_, readings[unseen], len(self.classes_))
-        judged = votes.any(axis=1)
-        return float(np.mean(votes[judged].argmax(axis=1) == labels[judged])) if judged.any() else np.nan

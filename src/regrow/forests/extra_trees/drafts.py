@@ -97,23 +97,6 @@ def pack_tree(draft: Grove, queue: np.ndarray, grove: Grove, t: int) -> None:
 
 
 @bare_kernel
-def share_votes(grove: Grove, class_weights: np.ndarray, steps: int, votes: np.ndarray) -> None:
-    """Divide each leaf's vote by weighted counts. Rounding the running sum keeps the total at exactly one."""
-    for leaf in range(len(grove.leaf_starts) - 1):
-        first, last = np.uint32(grove.leaf_starts[leaf]), np.uint32(grove.leaf_starts[leaf + 1])
-        if last - first == 1:
-            votes[first] = 1
-            continue
-        total = running = given = 0.0
-        for entry in range(first, last):
-            total += grove.counts[entry] * class_weights[grove.classes[entry]]
-        for entry in range(first, last):
-            running += grove.counts[entry] * class_weights[grove.classes[entry]]
-            due = np.rint(running / total * steps) / steps
-            votes[entry], given = due - given, due
-
-
-@bare_kernel
 def append_grove(piece: Grove, whole: Grove, first_tree: int) -> None:
     """Copy `piece` into `whole` after the trees that are there."""
     first_node = whole.tree_starts[first_tree]

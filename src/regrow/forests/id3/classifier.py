@@ -1,5 +1,6 @@
 """The ID3 and C4.5 forest."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,20 +16,22 @@ from regrow.errors import InputError
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
 from regrow.forests.folds import Folds
-from regrow.forests.id3.grove import Bags, Grove, grow_grove, join_votes
+from regrow.forests.id3.grove import Bags, GrownTree, grow_trees
 from regrow.forests.id3.levels import (
     Categories,
     learn_categories,
     training_table,
-    with_indicators,
+    with_derived,
     with_levels,
 )
 from regrow.forests.id3.splits import Recipe
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
+from regrow.forests.id3.voting import joined_votes
 from regrow.forests.importance import permutation_importances
 from regrow.forests.nodes import join_trees
 from regrow.forests.novelty import CEILING
 from regrow.forests.parallel import map_trees, tree_seeds
+from regrow.forests.voting import accuracy
 from regrow.precision import column_offsets
 
 _WHOLE = Interval(Integral, 1, None, closed="left")
@@ -136,13 +139,15 @@ class ID3ForestClassifier(VotingForest):
         if folds is not None:
             self.folds_ = folds
         self.classes_, labels = np.unique(y, return_inverse=True)
-        leveled = self._learn_levels(X, labels)
-        readings = with_indicators(leveled, self.categories_)
+        leveled = self._learn_levels(X, labels, folds)
+        readings = with_derived(leveled, self.categories_)
         table = training_table(leveled, labels.astype(np.int32), self.categories_, bool(self.many_way))
         seeds = tree_seeds(self.random_state, self.n_estimators)
         self.bags_ = Bags(seeds, len(X), how_many(self.max_samples, len(X)))
-        shared = self.bags_, folds, table, readings, self._recipe(y)
-        self._keep(map_trees(grow_grove, self.n_estimators, self.n_jobs, *shared), labels)
+        recipe = self._recipe(y)
+        shared = self.bags_, folds, table, self.categories_, recipe
+        self._keep(map_trees(grow_trees, self.n_estimators, self.n_jobs, *shared), recipe.class_weights)
+        self.oob_score_ = accuracy(self._out_of_bag_votes(readings), labels)
         self.novelty_, self.novelty_threshold_ = self._describe(readings, labels), CEILING
         return self
 
@@ -158,6 +163,11 @@ class ID3ForestClassifier(VotingForest):
     def permutation_importances(self, X: Any, y: Any) -> np.ndarray:
         """How much a tree's out-of-bag error rises when a column is shuffled. Takes the training rows."""
         return permutation_importances(self, X, y)
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Take back the state that `to_arrays` gave, even before there were folds."""
+        no_folds = {"categories_.fold_levels": np.empty((len(arrays["categories_.values"]), 0), np.float32)}
+        return super().restore({**no_folds, **arrays})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -175,15 +185,15 @@ class ID3ForestClassifier(VotingForest):
         if numbers is None:
             numbers = validate_data(self, X, reset=False, ensure_min_samples=0, **_NUMBERS)
         leveled = with_levels(self._as_readings(_filled(numbers, self.fills_)), self.categories_)
-        return with_indicators(leveled, self.categories_)
+        return with_derived(leveled, self.categories_)
 
-    def _learn_levels(self, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _learn_levels(self, X: np.ndarray, labels: np.ndarray, folds: Folds | None) -> np.ndarray:
         categorical = self._categorical_columns()
         self.fills_ = np.array([_fill(column, place in categorical) for place, column in enumerate(X.T)])
         X = _filled(X, self.fills_)
         self.offsets_ = column_offsets(X)
         values = self._as_readings(X)
-        self.categories_ = learn_categories(values, labels, categorical, indicate=not self.many_way)
+        self.categories_ = learn_categories(values, labels, categorical, bool(self.many_way), folds)
         return with_levels(values, self.categories_)
 
     def _categorical_columns(self) -> list[int]:
@@ -213,14 +223,11 @@ class ID3ForestClassifier(VotingForest):
             x_log_x=xlogy(counts, counts),
         )
 
-    def _keep(self, groves: list[Grove], labels: np.ndarray) -> None:
-        self.trees_ = join_trees([nodes for grove in groves for nodes in grove.nodes])
-        self.votes_ = join_votes([votes for grove in groves for votes in grove.votes])
-        gains = np.concatenate([grove.gains for grove in groves]).sum(axis=0)
+    def _keep(self, grown: list[GrownTree], class_weights: np.ndarray) -> None:
+        self.trees_ = join_trees([tree.nodes for tree in grown])
+        self.votes_ = joined_votes([tree.leaves for tree in grown], class_weights)
+        gains = np.sum([tree.gains for tree in grown], axis=0)
         self.feature_importances_ = gains / (gains.sum() or 1)
-        totals = np.sum([grove.oob_votes for grove in groves], axis=0)
-        right = (totals.argmax(axis=1) == labels)[totals.any(axis=1)]
-        self.oob_score_ = float(right.mean()) if len(right) else np.nan
 
 
 def _fill(column: np.ndarray, categorical: bool) -> float:

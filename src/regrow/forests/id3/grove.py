@@ -1,4 +1,4 @@
-"""Growing many trees, and putting them together."""
+"""Drawing each tree's rows, and growing one worker's share of the trees."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,9 @@ import numpy as np
 
 from regrow.forests.folds import Folds
 from regrow.forests.id3.growth import bootstrap, grow, new_sapling
-from regrow.forests.id3.levels import Table
+from regrow.forests.id3.levels import Categories, Table, table_for
 from regrow.forests.id3.splits import Recipe, new_tally
-from regrow.forests.id3.voting import leaf_votes, vote_on_rows
-from regrow.forests.nodes import Votes, vote_steps
+from regrow.forests.id3.voting import LeafCounts, count_leaves
 from regrow.forests.parallel import writable
 
 
@@ -33,39 +32,26 @@ class Bags(NamedTuple):
         return times, rng
 
 
-class Grove(NamedTuple):
-    """One worker's trees."""
-
-    nodes: list[np.ndarray]
-    votes: list[Votes]
-    gains: np.ndarray  # trees by columns
-    oob_votes: np.ndarray  # training rows by classes
+class GrownTree(NamedTuple):
+    nodes: np.ndarray
+    leaves: LeafCounts
+    gains: np.ndarray  # the information that each column gained
 
 
-def grow_grove(
-    trees: np.ndarray, bags: Bags, folds: Folds | None, table: Table, readings: np.ndarray, recipe: Recipe
-) -> list[Grove]:
+def grow_trees(
+    trees: np.ndarray, bags: Bags, folds: Folds | None, table: Table, categories: Categories, recipe: Recipe
+) -> list[GrownTree]:
     table, recipe = Table._make(map(writable, table)), Recipe._make(map(writable, recipe))
-    readings, n_classes = writable(readings), len(recipe.class_weights)
-    grove = Grove(
-        [], [], np.zeros((len(trees), len(table.levels))), np.zeros((bags.rows, n_classes), np.float32)
-    )
-    sapling, tally, steps = new_sapling(table), new_tally(table, n_classes), vote_steps(len(bags.seeds))
-    for tree, gains in zip(trees, grove.gains, strict=True):
+    sapling, tally = new_sapling(table), new_tally(table, len(recipe.class_weights))
+    grown = []
+    for tree in trees:
         times, rng = bags.draw(tree, folds)
-        n_nodes, n_leaves = grow(sapling, tally, table, recipe, times, rng, gains)
-        nodes, leaves = sapling.nodes[:n_nodes].copy(), sapling.leaves[:n_leaves]
-        votes = leaf_votes(sapling.entries, leaves, recipe.class_weights, steps, recipe.hard_votes)
-        vote_on_rows(nodes, votes, readings, np.flatnonzero(times == 0), grove.oob_votes)
-        grove.nodes.append(nodes)
-        grove.votes.append(votes)
-    return [grove]
-
-
-def join_votes(votes: list[Votes]) -> Votes:
-    lengths = np.concatenate([[0], *(np.diff(each.starts) for each in votes)])
-    return Votes(
-        np.cumsum(lengths, dtype=np.int32),
-        np.concatenate([each.classes for each in votes]),
-        np.concatenate([each.weights for each in votes]),
-    )
+        gains = np.zeros(len(table.levels))
+        n_nodes, n_leaves = grow(
+            sapling, tally, table_for(tree, table, categories), recipe, times, rng, gains
+        )
+        leaves = count_leaves(
+            sapling.entries, sapling.leaves[:n_leaves], recipe.class_weights, recipe.hard_votes
+        )
+        grown.append(GrownTree(sapling.nodes[:n_nodes].copy(), leaves, gains))
+    return grown

@@ -150,7 +150,9 @@ def _fork(tree: Sapling, table: Table, split: Split, at: int, start: int, end: i
     """Send right the rows above the level, or those at it. Gives the left child and where its rows end."""
     column, level, alone = split.column, split.level, split.kind == ONE_LEVEL
     place = table.starts[column] + level
-    feature, threshold = (table.indicators[place], 0.5) if alone else (column, table.edges[place])
+    feature, threshold = (
+        (table.indicators[place], 0.5) if alone else (table.readings[column], table.edges[place])
+    )
     child = _compare(tree, at, feature, threshold)
     lowest, highest = (level, level) if alone else (level + 1, 2**16)
     # The rows stay in order, so that a large column is read from front to back.
