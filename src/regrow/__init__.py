@@ -11,11 +11,13 @@ os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:
+    from regrow.estimators import (
+        ID3ForestClassifier,
+        IncrementalExtraTreesClassifier,
+        NonlinearForestRegressor,
+        OOBFeatureSelector,
+    )
     from regrow.export.convert import to_onnx
-    from regrow.forests.extra_trees.classifier import IncrementalExtraTreesClassifier
-    from regrow.forests.id3.classifier import ID3ForestClassifier
-    from regrow.forests.nonlinear.regressor import NonlinearForestRegressor
-    from regrow.forests.selection import OOBFeatureSelector
 
 __all__ = [
     "ID3ForestClassifier",
@@ -25,20 +27,13 @@ __all__ = [
     "to_onnx",
 ]
 
-# Loaded on first use, so that `regrow status` and `regrow predict` never pay for numba.
-_HOMES = {
-    "ID3ForestClassifier": "regrow.forests.id3.classifier",
-    "IncrementalExtraTreesClassifier": "regrow.forests.extra_trees.classifier",
-    "NonlinearForestRegressor": "regrow.forests.nonlinear.regressor",
-    "OOBFeatureSelector": "regrow.forests.selection",
-    "to_onnx": "regrow.export.convert",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Load on first use, so that `regrow status` and `regrow predict` never pay for numba."""
+    if name not in __all__:
         raise AttributeError(f"module 'regrow' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    home = "regrow.export.convert" if name == "to_onnx" else "regrow.estimators"
+    return getattr(importlib.import_module(home), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """What all three forests promise."""
 
+import inspect
 import io
 
 import joblib
@@ -112,3 +113,10 @@ def test_an_unfitted_forest_says_so(forest):
     for call in (forest.to_arrays, lambda: forest.apply(X)):
         with pytest.raises(NotFittedError):
             call()
+
+
+def test_a_public_class_reads_like_the_forest_behind_it(forest):
+    public, (_, plain) = type(forest), type(forest).__bases__
+    assert (public.__name__, public.__doc__) == (plain.__name__, plain.__doc__)
+    assert inspect.signature(public) == inspect.signature(plain)
+    assert not hasattr(plain, "onnx_converter")

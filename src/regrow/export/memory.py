@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from regrow.export.session import open_session
+
 
 class Memory(NamedTuple):
     """Resident bytes: what onnxruntime takes for its first session of any kind, and what the model adds."""
@@ -23,8 +25,6 @@ def memory_after_load(model: bytes) -> Memory:
 def _load_and_report() -> None:
     import psutil
     from onnxruntime.datasets import get_example
-
-    from regrow.export.runtime import open_session
 
     sessions = []
     for read in (Path(get_example("sigmoid.onnx")).read_bytes, sys.stdin.buffer.read):

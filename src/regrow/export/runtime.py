@@ -7,6 +7,9 @@ import numpy as np
 import onnxruntime
 
 from regrow.export.memory import memory_after_load
+from regrow.export.session import open_session
+
+__all__ = ["Footprint", "latency_ms", "measure", "open_session"]
 
 _MB = 1e6
 _TIMED_CALLS = 200
@@ -17,14 +20,6 @@ class Footprint(NamedTuple):
     size_mb: float
     memory_mb: float | None
     latency_ms: float
-
-
-def open_session(model: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
-    """Load a model on the CPU, using every core unless `threads` says otherwise."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
-    options.log_severity_level = 3  # errors only
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def measure(model: bytes, inputs: dict[str, np.ndarray], memory: bool) -> Footprint:

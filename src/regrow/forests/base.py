@@ -11,7 +11,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from regrow.convertible import Convertible
 from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.folds import ALL_TREES, Folds, by_fold, check_trees_have_rows, checked_folds
@@ -22,7 +21,7 @@ from regrow.forests.voting import out_of_bag_votes
 from regrow.precision import as_float32
 
 
-class Forest(Convertible, BaseEstimator):
+class Forest(BaseEstimator):
     """A forest in the shared node format."""
 
     # The fitted attributes that are saved, each with its type: a named tuple of arrays, an array or a number.

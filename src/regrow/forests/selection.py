@@ -12,7 +12,6 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, St
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from regrow.convertible import Convertible
 from regrow.forests.counts import how_many
 from regrow.forests.importance import permutation_importances, target_columns, tree_inputs, unseen_rows
 
@@ -24,7 +23,7 @@ _CLEARLY_BETTER_COUNT = 3.0
 _CLEARLY_LOSES_A_CLASS = 2.0
 
 
-class OOBFeatureSelector(Convertible, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
+class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     """Backward elimination: drop the weakest columns, refit, repeat, and keep the best set out of bag.
 
     Parameters

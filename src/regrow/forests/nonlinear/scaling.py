@@ -4,12 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from regrow.sampling import thinned
+
 _SAMPLE_ROWS = 4096
 _WILD_GAP = 20  # times the range of all the tamer targets
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows if len(rows) <= most else rows.take(np.linspace(0, len(rows) - 1, most).astype(int), axis=0)
+    return rows if len(rows) <= most else rows.take(thinned(len(rows), most), axis=0)
 
 
 def tamed(y: np.ndarray) -> np.ndarray:
