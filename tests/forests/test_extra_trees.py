@@ -7,8 +7,8 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier
 
 from regrow import IncrementalExtraTreesClassifier as Forest
-from regrow.forests.extra_trees import groves
-from regrow.forests.extra_trees.increment import teach_trees
+from regrow.forests.extra_trees import training
+from regrow.forests.extra_trees.increment import train_trees
 from tests.forests.invariants import assert_sound, depths, trees_of
 
 X_ALL, Y_ALL = make_classification(
@@ -126,13 +126,13 @@ def test_out_of_bag_score_agrees_with_scikit_learn_until_an_increment():
 
 def test_growing_in_pieces_and_from_odd_layouts_gives_the_same_forest(monkeypatch):
     whole = Forest(7, random_state=0).fit(X, Y)
-    monkeypatch.setattr(groves, "_WORK_PER_CALL", 2 * len(X))
+    monkeypatch.setattr(training, "_WORK_PER_CALL", 2 * len(X))
     frozen = np.asfortranarray(X, np.float32)
     frozen.flags.writeable = False
     pieces = Forest(7, random_state=0).fit(frozen, Y.astype(np.uint8))
     assert_array_equal(pieces.trees_.nodes, whole.trees_.nodes)
     assert_array_equal(pieces.predict_proba(X_TEST), whole.predict_proba(X_TEST))
-    assert len(teach_trees.signatures) == 1
+    assert len(train_trees.signatures) == 1
 
 
 @pytest.mark.parametrize(

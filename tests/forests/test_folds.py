@@ -253,7 +253,8 @@ def test_a_fold_that_leaves_only_weightless_rows_is_refused():
 
 def test_a_forest_saved_before_there_were_folds_can_take_them_up():
     forest = clone(CLASSIFIERS[0]).fit(X, Y)
-    older = {name: array for name, array in forest.to_arrays().items() if name != "replay_.left_out"}
+    older = {name.replace("size_limit_", "allowance_"): array for name, array in forest.to_arrays().items()}
+    del older["replay_.left_out"]
     restored = clone(forest).restore(older)
     assert_array_equal(restored.predict_proba(X), forest.predict_proba(X))
     restored.partial_fit(X + 9, np.full(900, 7), folds=folds_of(np.zeros(900, int)))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,15 +14,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 # A cast that keeps literals and narrow integers from compiling a helper once more. To mypy it gives an int.
 int64 = cast(type[int], np.int64)
 
+# Raise this on renaming a type that a kernel takes, or changing a helper that one inlines from another file.
+_CACHE_FORMAT = 2
+
+
+def _cached(function: F, **options: Any) -> F:
+    compiled: Any = numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+    # An upgrade leaves the old cache behind, and numba fails on one that names a type that has gone,
+    # unless it takes the cache for that of another version of itself.
+    with suppress(AttributeError):
+        compiled._cache._cache_file._version = f"{numba.__version__}+regrow.{_CACHE_FORMAT}"
+    return cast(F, compiled)
+
 
 def kernel(function: F) -> F:
     """Compile on first call, keep the machine code on disk, and release the GIL."""
-    return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    return _cached(function)
 
 
 def bare_kernel(function: F) -> F:
     """A kernel that allocates nothing, so that neither it nor its helpers count references to arrays."""
-    return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False))
+    return _cached(function, _nrt=False)
 
 
 def subroutine(function: F) -> F:

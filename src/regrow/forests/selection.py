@@ -39,6 +39,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from regrow import ID3ForestClassifier
     >>> X = np.random.default_rng(0).integers(3, size=(300, 8))
     >>> selector = OOBFeatureSelector(ID3ForestClassifier(30, random_state=0)).fit(X, X[:, 2] > X[:, 5])

@@ -14,14 +14,14 @@ from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
-from regrow.forests.extra_trees.groves import leaf_order, seedlings, teach
 from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
 from regrow.forests.extra_trees.labels import merge_classes
-from regrow.forests.extra_trees.lessons import plan_lesson
-from regrow.forests.extra_trees.renewal import Allowance, renewed
+from regrow.forests.extra_trees.renewal import SizeLimit, renewed
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
-from regrow.forests.extra_trees.state import Grove, Rules, TreeKeys
+from regrow.forests.extra_trees.state import CountingTrees, SplitSettings, TreeKeys
+from regrow.forests.extra_trees.training import empty_trees, leaf_order, train
+from regrow.forests.extra_trees.training_rows import training_rows
 from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
 from regrow.forests.nodes import Trees
 from regrow.forests.parallel import tree_seeds
@@ -78,7 +78,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
         "random_state": ["random_state"],
     }
     _saved: ClassVar[dict[str, type]] = VotingForest._saved | {
-        "allowance_": Allowance,
+        "size_limit_": SizeLimit,
         "leaf_counts_": np.ndarray,
         "replay_": ReplayBuffer,
         "seeds_": np.ndarray,
@@ -89,7 +89,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
         "oob_score_": float,
     }
 
-    allowance_: Allowance
+    size_limit_: SizeLimit
     leaf_counts_: np.ndarray  # the rows behind each of `votes_`
     replay_: ReplayBuffer
     seeds_: np.ndarray
@@ -139,7 +139,9 @@ class IncrementalExtraTreesClassifier(VotingForest):
         readings = self._as_readings(X)
         nothing = ReplayBuffer.empty(X.shape[1], len(self.classes_))
         folds = None if folds is None else checked_folds(folds, len(X))
-        self._learn(seedlings(self.n_estimators), self.classes_, nothing, (readings, labels, weights), folds)
+        self._learn(
+            empty_trees(self.n_estimators), self.classes_, nothing, (readings, labels, weights), folds
+        )
         if self.bootstrap:
             self.bootstrap_rows_ = len(X)
             if folds is not None:
@@ -151,7 +153,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None, *, folds: Folds | None = None
     ) -> Self:
-        """Teach the forest more rows, of any classes. The first call is a `fit`.
+        """Learn more rows, of any classes. The first call is a `fit`.
 
         `classes` is never needed, and is accepted only because scikit-learn's tools pass it.
         `folds` covers the new rows only. Without it, every tree trains on them.
@@ -165,25 +167,26 @@ class IncrementalExtraTreesClassifier(VotingForest):
         if folds is not None and folds.total != getattr(self, "n_folds_", folds.total):
             raise InputError(f"The forest has {self.n_folds_} folds: call fit to change to {folds.total}.")
         classes, moved, labels = merge_classes(self.classes_, y)
-        grove, before = self._grove(), self.replay_.renumbered(moved, len(classes))
+        forest, before = self._counting_trees(), self.replay_.renumbered(moved, len(classes))
         if moved[-1] != len(moved) - 1:
-            grove = grove._replace(classes=moved.take(grove.classes))
-        self._learn(grove, classes, before, (self._as_readings(X), labels, weights), folds)
+            forest = forest._replace(classes=moved.take(forest.classes))
+        self._learn(forest, classes, before, (self._as_readings(X), labels, weights), folds)
         self._forget("bootstrap_rows_", "folds_", "oob_score_")
         return self
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """Take back the state that `to_arrays` gave."""
-        # Every tree of a forest that was saved before there were folds may see every buffered row.
-        no_folds = {"replay_.left_out": np.zeros(len(arrays["replay_.labels"]), np.uint32)}
-        return super().restore({**no_folds, **arrays})
+        # Before there were folds, every tree saw every buffered row, and the size limit had another name.
+        older = {name.replace("allowance_.", "size_limit_."): array for name, array in arrays.items()}
+        older.setdefault("replay_.left_out", np.zeros(len(arrays["replay_.labels"]), np.uint32))
+        return super().restore(older)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the Gini gain, averaged over the trees."""
         check_is_fitted(self)
         weights = self._class_weights(self.classes_, self.replay_)
-        gains = gini_gains(self._grove(), np.maximum(weights, 1e-30), self.n_features_in_)
+        gains = gini_gains(self._counting_trees(), np.maximum(weights, 1e-30), self.n_features_in_)
         gains = gains[gains.any(axis=1)]
         return (gains / gains.sum(axis=1, keepdims=True)).sum(axis=0) / max(len(gains), 1)
 
@@ -200,8 +203,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         nodes_before = len(self.trees_.nodes)
         super()._keep_first(n)
         self.seeds_, self.leaf_counts_ = self.seeds_[:n], self.leaf_counts_[: len(self.votes_.weights)].copy()
-        allowed = int(self.allowance_.nodes) * len(self.trees_.nodes) // nodes_before
-        self.allowance_ = self.allowance_._replace(nodes=allowed)
+        allowed = int(self.size_limit_.nodes) * len(self.trees_.nodes) // nodes_before
+        self.size_limit_ = self.size_limit_._replace(nodes=allowed)
         self._forget("oob_score_")
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[np.ndarray, ...]:
@@ -218,7 +221,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     def _learn(
         self,
-        grove: Grove,
+        forest: CountingTrees,
         classes: np.ndarray,
         before: ReplayBuffer,
         fresh: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -229,31 +232,31 @@ class IncrementalExtraTreesClassifier(VotingForest):
         folds = folds or Folds(getattr(self, "n_folds_", 1), np.zeros(len(fresh[0]), np.uint32))
         mixed = before.extended(*fresh, folds.left_out)
         class_weights = self._class_weights(classes, mixed)
-        lesson = plan_lesson(before, mixed, class_weights)
+        training = training_rows(before, mixed, class_weights)
         if before.stream_length == 0:
-            check_trees_have_rows(lesson.left_out[lesson.counts > 0], folds.total, self.n_estimators)
+            check_trees_have_rows(training.left_out[training.counts > 0], folds.total, self.n_estimators)
         seeds = self.seeds_ + np.uint64(before.stream_length)
         keys = TreeKeys(seeds, fold_bits(np.arange(len(seeds)), folds.total))
-        rules = self._rules(class_weights, first=before.stream_length == 0)
-        grove = teach(grove, keys, lesson, rules, self.n_jobs)
+        settings = self._split_settings(class_weights, first=before.stream_length == 0)
+        forest = train(forest, keys, training, settings, self.n_jobs)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
-        replay = mixed.sampled(quota, before, partial(leaf_order, grove), np.random.default_rng(seeds[0]))
-        allowance = getattr(self, "allowance_", Allowance()).after(grove, replay, quota.at_most)
+        replay = mixed.sampled(quota, before, partial(leaf_order, forest), np.random.default_rng(seeds[0]))
+        size_limit = getattr(self, "size_limit_", SizeLimit()).after(forest, replay, quota.at_most)
         renewable = ~sees_none(replay.left_out[class_weights[replay.labels] > 0], keys.fold_bits)
-        if len(overgrown := allowance.overgrown(grove, renewable)):
-            afresh = self._rules(class_weights, first=True)
-            grove = renewed(grove, overgrown, replay, class_weights, keys, afresh)
-            allowance = allowance.covering(grove, overgrown)
+        if len(overgrown := size_limit.overgrown(forest, renewable)):
+            afresh = self._split_settings(class_weights, first=True)
+            forest = renewed(forest, overgrown, replay, class_weights, keys, afresh)
+            size_limit = size_limit.covering(forest, overgrown)
         votes = leaf_votes(
-            grove.leaf_starts, grove.classes, grove.counts, np.maximum(class_weights, 1e-30), len(seeds)
+            forest.leaf_starts, forest.classes, forest.counts, np.maximum(class_weights, 1e-30), len(seeds)
         )
-        self.novelty_ = self._described(before, mixed, len(grove.nodes))
+        self.novelty_ = self._described(before, mixed, len(forest.nodes))
         self.novelty_threshold_ = novelty.CEILING
-        self.allowance_ = allowance
+        self.size_limit_ = size_limit
         if folds.total > 1:
             self.n_folds_ = folds.total
-        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, grove.counts
-        self.trees_, self.votes_ = Trees(*grove[:2]), votes
+        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, forest.counts
+        self.trees_, self.votes_ = Trees(*forest[:2]), votes
 
     def _described(self, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int) -> novelty.Novelty:
         readings, labels, counted = mixed.readings, mixed.labels, mixed.sample_weights > 0
@@ -263,12 +266,12 @@ class IncrementalExtraTreesClassifier(VotingForest):
         seen = np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
         return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes)
 
-    def _grove(self) -> Grove:
-        return Grove(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
+    def _counting_trees(self) -> CountingTrees:
+        return CountingTrees(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
 
-    def _rules(self, class_weights: np.ndarray, first: bool) -> Rules:
+    def _split_settings(self, class_weights: np.ndarray, first: bool) -> SplitSettings:
         tried = how_many(self.max_features, self.n_features_in_)
-        return Rules(
+        return SplitSettings(
             max_depth=int(self.max_depth or _UNLIMITED_DEPTH),
             # An increment has few splits to say what is new with, so it tries more features for each.
             max_features=tried if first else max(8, 2 * tried),

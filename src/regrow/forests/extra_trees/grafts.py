@@ -6,9 +6,9 @@ Upper splits were chosen before a new class existed, and may ignore the one sens
 import numpy as np
 
 from regrow.forests.compiled import int64, subroutine
-from regrow.forests.extra_trees.drafts import NODES, add_split, set_node
+from regrow.forests.extra_trees.builder import NODES, add_split, set_node
 from regrow.forests.extra_trees.splitter import NO_SPLIT, best_split_on, draw_sample, group_end, partition
-from regrow.forests.extra_trees.state import Draft, Lesson, Rules, Splitter, Task
+from regrow.forests.extra_trees.state import SplitSettings, Splitter, Task, TrainingRows, TreeBuilder
 
 _FEWEST_NOVEL_ROWS = 12
 _LEAST_SET_ASIDE = 0.1  # of the node's novel rows, by weight
@@ -28,14 +28,14 @@ def _is_worth_trying(rows: np.ndarray, novel: np.ndarray) -> bool:
 
 @subroutine
 def _novel_side(
-    lesson: Lesson, rows: np.ndarray, weights: np.ndarray, feature: int, threshold: np.float32
+    training: TrainingRows, rows: np.ndarray, weights: np.ndarray, feature: int, threshold: np.float32
 ) -> int:
     """The side of a split that sets enough novel rows apart from the old ones."""
     total = novel = right = novel_right = np.float32(0)
     for i in range(len(rows)):
         row = rows[i]
-        novel_weight = weights[row] * np.float32(lesson.novel[row])
-        goes_right = np.float32(lesson.readings[row, np.uint32(feature)] > threshold)
+        novel_weight = weights[row] * np.float32(training.novel[row])
+        goes_right = np.float32(training.readings[row, np.uint32(feature)] > threshold)
         total, novel = total + weights[row], novel + novel_weight
         right, novel_right = right + weights[row] * goes_right, novel_right + novel_weight * goes_right
     side, whole, aside = _RIGHT, right, novel_right
@@ -46,25 +46,25 @@ def _novel_side(
 
 @subroutine
 def graft(
-    lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, task: Task
+    training: TrainingRows, settings: SplitSettings, splitter: Splitter, builder: TreeBuilder, task: Task
 ) -> tuple[bool, Task, Task]:
     """Try for a graft at the task's node. Gives its side still to grow, and the old subtree's side."""
-    X, rows, min_rows = lesson.readings, draft.order[task.start : task.end], rules.min_samples_leaf
-    if not _is_worth_trying(rows, lesson.novel):
+    X, rows, min_rows = training.readings, builder.order[task.start : task.end], settings.min_samples_leaf
+    if not _is_worth_trying(rows, training.novel):
         return False, task, task
-    sample = splitter.sample[: draw_sample(splitter, rows, lesson.novel, _SAMPLE_PER_GROUP * min_rows)]
+    sample = splitter.sample[: draw_sample(splitter, rows, training.novel, _SAMPLE_PER_GROUP * min_rows)]
     feature, threshold = best_split_on(
-        splitter, X, sample, lesson.novel, splitter.sample_weights, rules.max_features, min_rows
+        splitter, X, sample, training.novel, splitter.sample_weights, settings.max_features, min_rows
     )
     # Most tries fail, and the sample shows that cheaply.
-    if feature == NO_SPLIT or not _novel_side(lesson, sample, splitter.sample_weights, feature, threshold):
+    if feature == NO_SPLIT or not _novel_side(training, sample, splitter.sample_weights, feature, threshold):
         return False, task, task
-    side = _novel_side(lesson, rows, splitter.weights, feature, threshold)
+    side = _novel_side(training, rows, splitter.weights, feature, threshold)
     if side == _NEITHER:
         return False, task, task
-    left, right = partition(draft.order, X, task, feature, threshold, draft.used[NODES])
+    left, right = partition(builder.order, X, task, feature, threshold, builder.used[NODES])
     new, old = (left, right) if side == _LEFT else (right, left)
-    moved = draft.tree.nodes[task.node]
-    set_node(draft.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)
-    add_split(draft, task.node, feature, threshold)
+    moved = builder.tree.nodes[task.node]
+    set_node(builder.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)
+    add_split(builder, task.node, feature, threshold)
     return True, new, old

@@ -3,22 +3,22 @@
 import numpy as np
 
 from regrow.forests.compiled import kernel
-from regrow.forests.extra_trees.state import Grove
+from regrow.forests.extra_trees.state import CountingTrees
 
 
 @kernel
-def gini_gains(grove: Grove, class_weights: np.ndarray, n_features: int) -> np.ndarray:
+def gini_gains(forest: CountingTrees, class_weights: np.ndarray, n_features: int) -> np.ndarray:
     """The weighted Gini gain of each feature's splits, as trees by features."""
-    gains = np.zeros((len(grove.tree_starts) - 1, n_features))
+    gains = np.zeros((len(forest.tree_starts) - 1, n_features))
     for t in range(len(gains)):
-        nodes = grove.nodes[grove.tree_starts[t] : grove.tree_starts[t + 1]]
+        nodes = forest.nodes[forest.tree_starts[t] : forest.tree_starts[t + 1]]
         weights, purity = np.zeros((len(nodes), len(class_weights))), np.zeros(len(nodes))
         for i in range(len(nodes) - 1, -1, -1):  # children come after their parents
             node = nodes[i]
             if node.leaf >= 0:
-                for entry in range(grove.leaf_starts[node.leaf], grove.leaf_starts[node.leaf + 1]):
-                    weights[i, grove.classes[entry]] = (
-                        grove.counts[entry] * class_weights[grove.classes[entry]]
+                for entry in range(forest.leaf_starts[node.leaf], forest.leaf_starts[node.leaf + 1]):
+                    weights[i, forest.classes[entry]] = (
+                        forest.counts[entry] * class_weights[forest.classes[entry]]
                     )
             total = squares = 0.0
             for label in range(len(class_weights)):

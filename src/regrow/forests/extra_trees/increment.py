@@ -1,13 +1,29 @@
-"""Teaching existing trees a lesson. A first fit is the same, on trees of one empty leaf."""
+"""Training existing trees on more rows. A first fit is the same, on trees of one empty leaf."""
 
 import numpy as np
 
 from regrow.forests.compiled import bare_kernel, int64, random_below, random_fraction, subroutine
-from regrow.forests.extra_trees.drafts import LEAVES, add_count, add_leaf, open_tree, pack_tree, push, task_at
+from regrow.forests.extra_trees.builder import (
+    LEAVES,
+    add_count,
+    add_leaf,
+    open_tree,
+    pack_tree,
+    push,
+    task_at,
+)
 from regrow.forests.extra_trees.grafts import graft
 from regrow.forests.extra_trees.growth import grow
 from regrow.forests.extra_trees.splitter import partition
-from regrow.forests.extra_trees.state import Draft, Grove, Lesson, Rules, Splitter, Task, TreeKeys
+from regrow.forests.extra_trees.state import (
+    CountingTrees,
+    SplitSettings,
+    Splitter,
+    Task,
+    TrainingRows,
+    TreeBuilder,
+    TreeKeys,
+)
 
 
 @bare_kernel
@@ -20,25 +36,27 @@ def draw_bootstrap(random: np.ndarray, draws: np.ndarray) -> None:
 
 
 @subroutine
-def _take_rows(lesson: Lesson, bootstrap: bool, fold_bit: np.uint32, splitter: Splitter, draft: Draft) -> int:
+def _take_rows(
+    training: TrainingRows, bootstrap: bool, fold_bit: np.uint32, splitter: Splitter, builder: TreeBuilder
+) -> int:
     """Choose and weigh this tree's rows, and say how many there are."""
     taken, any_to_take = 0, True
     while taken == 0 and any_to_take:
         any_to_take = False
         if bootstrap:
-            draw_bootstrap(splitter.random, draft.counts)
-        for row in lesson.by_class:
-            if lesson.left_out[row] & fold_bit:
+            draw_bootstrap(splitter.random, builder.counts)
+        for row in training.by_class:
+            if training.left_out[row] & fold_bit:
                 continue
-            label = lesson.labels[row]
-            count, chance = lesson.counts[row], lesson.class_chances[label]
+            label = training.labels[row]
+            count, chance = training.counts[row], training.class_chances[label]
             any_to_take |= count > 0
             if bootstrap:
-                count *= draft.counts[row]
-            elif chance < 1 and row >= lesson.first_fresh:
+                count *= builder.counts[row]
+            elif chance < 1 and row >= training.first_fresh:
                 count *= np.float32(random_fraction(splitter.random) < chance) / chance
-            draft.counts[row], splitter.weights[row] = count, count * lesson.class_weights[label]
-            draft.order[np.uint64(taken)] = row
+            builder.counts[row], splitter.weights[row] = count, count * training.class_weights[label]
+            builder.order[np.uint64(taken)] = row
             taken += count > 0
         bootstrap = False  # a sample that drew only weightless rows falls back to all of them
     return taken
@@ -54,19 +72,19 @@ def _any_fresh(rows: np.ndarray, first_fresh: int) -> bool:
 
 
 @subroutine
-def _tally_leaves(draft: Draft, node: int) -> None:
+def _tally_leaves(builder: TreeBuilder, node: int) -> None:
     """Add the counts of every leaf under `node` to the tally."""
-    tree, waiting = draft.tree, 1
-    draft.queue[0] = node
+    tree, waiting = builder.tree, 1
+    builder.queue[0] = node
     while waiting:
         waiting -= 1
-        here = tree.nodes[draft.queue[waiting]]
+        here = tree.nodes[builder.queue[waiting]]
         if here.leaf < 0:
-            draft.queue[waiting], draft.queue[waiting + 1] = here.child, here.child + 1
+            builder.queue[waiting], builder.queue[waiting + 1] = here.child, here.child + 1
             waiting += 2
         else:
             for entry in range(tree.leaf_starts[here.leaf], tree.leaf_starts[here.leaf + 1]):
-                draft.tally[tree.classes[entry]] += tree.counts[entry]
+                builder.tally[tree.classes[entry]] += tree.counts[entry]
 
 
 @subroutine
@@ -80,12 +98,12 @@ def _entropy(tally: np.ndarray, class_weights: np.ndarray) -> float:
 
 
 @subroutine
-def _reopen_leaf(lesson: Lesson, rules: Rules, draft: Draft, task: Task) -> bool:
+def _reopen_leaf(training: TrainingRows, settings: SplitSettings, builder: TreeBuilder, task: Task) -> bool:
     """Tally what the leaf now holds, and say whether to grow it."""
-    tally, found, rows = draft.tally, draft.found, draft.order[task.start : task.end]
-    _tally_leaves(draft, task.node)
+    tally, found, rows = builder.tally, builder.found, builder.order[task.start : task.end]
+    _tally_leaves(builder, task.node)
     for i in range(len(rows)):
-        found[lesson.labels[rows[i]]] = 1
+        found[training.labels[rows[i]]] = 1
     held = witnessed = 0.0
     for label in range(len(tally)):
         held += tally[label]
@@ -93,19 +111,22 @@ def _reopen_leaf(lesson: Lesson, rules: Rules, draft: Draft, task: Task) -> bool
         found[label] = 0
     for i in range(len(rows)):
         # Replayed rows are in the leaf's counts already.
-        tally[lesson.labels[rows[i]]] += draft.counts[rows[i]] * (rows[i] >= lesson.first_fresh)
+        tally[training.labels[rows[i]]] += builder.counts[rows[i]] * (rows[i] >= training.first_fresh)
     if held == 0:
         return True
-    if witnessed < held / 2 or task.depth >= rules.max_depth:
+    if witnessed < held / 2 or task.depth >= settings.max_depth:
         return False
-    return rules.entropy_threshold == 0 or _entropy(tally, lesson.class_weights) > rules.entropy_threshold
+    return (
+        settings.entropy_threshold == 0
+        or _entropy(tally, training.class_weights) > settings.entropy_threshold
+    )
 
 
 @subroutine
-def _settle_counts(draft: Draft, first_leaf: int) -> None:
+def _settle_counts(builder: TreeBuilder, first_leaf: int) -> None:
     """Scale the leaves made since `first_leaf` to hold the tally. The last takes any class that none has."""
-    tree, tally, found = draft.tree, draft.tally, draft.found
-    first, last = tree.leaf_starts[first_leaf], tree.leaf_starts[draft.used[LEAVES]]
+    tree, tally, found = builder.tree, builder.tally, builder.found
+    first, last = tree.leaf_starts[first_leaf], tree.leaf_starts[builder.used[LEAVES]]
     classes, counts = tree.classes[first:last], tree.counts[first:last]
     for i in range(len(classes)):
         found[classes[i]] += counts[i]
@@ -114,59 +135,61 @@ def _settle_counts(draft: Draft, first_leaf: int) -> None:
             counts[i] *= tally[classes[i]] / found[classes[i]]
     for label in range(len(tally)):
         if tally[label] > 0 and found[label] == 0:
-            add_count(draft, np.uint32(label), tally[label])
+            add_count(builder, np.uint32(label), tally[label])
         tally[label] = found[label] = 0
 
 
 @subroutine
-def _teach_tree(lesson: Lesson, rules: Rules, splitter: Splitter, draft: Draft, root: Task) -> None:
+def _train_tree(
+    training: TrainingRows, settings: SplitSettings, splitter: Splitter, builder: TreeBuilder, root: Task
+) -> None:
     # A graft pushes the old subtree down a level, so under a depth limit every node needs a visit.
-    visit_all = rules.max_depth < len(draft.tasks)
-    top = push(draft.tasks, int64(0), root)
+    visit_all = settings.max_depth < len(builder.tasks)
+    top = push(builder.tasks, int64(0), root)
     while top:
         top -= 1
-        task = task_at(draft.tasks, top)
-        node, first_leaf = draft.tree.nodes[task.node], draft.used[LEAVES]
-        too_deep = node.leaf < 0 and task.depth >= rules.max_depth
-        fresh = _any_fresh(draft.order[task.start : task.end], lesson.first_fresh)
+        task = task_at(builder.tasks, top)
+        node, first_leaf = builder.tree.nodes[task.node], builder.used[LEAVES]
+        too_deep = node.leaf < 0 and task.depth >= settings.max_depth
+        fresh = _any_fresh(builder.order[task.start : task.end], training.first_fresh)
         if not fresh and not (visit_all and node.leaf < 0):
             continue
         ends_here = node.leaf >= 0 or too_deep
         if ends_here:
-            grows = _reopen_leaf(lesson, rules, draft, task)
+            grows = _reopen_leaf(training, settings, builder, task)
         else:
-            grows, task, rest = graft(lesson, rules, splitter, draft, task)
+            grows, task, rest = graft(training, settings, splitter, builder, task)
             if not grows:
                 feature, child = int64(node.feature), int64(node.child)
-                left, rest = partition(draft.order, lesson.readings, task, feature, node.threshold, child)
-                top = push(draft.tasks, top, left)
-            top = push(draft.tasks, top, rest)
+                left, rest = partition(builder.order, training.readings, task, feature, node.threshold, child)
+                top = push(builder.tasks, top, left)
+            top = push(builder.tasks, top, rest)
         if grows:
-            grow(lesson, rules, splitter, draft, task, top)
+            grow(training, settings, splitter, builder, task, top)
         elif ends_here:
-            add_leaf(draft, task.node)
+            add_leaf(builder, task.node)
         if ends_here:
-            _settle_counts(draft, first_leaf)
+            _settle_counts(builder, first_leaf)
 
 
 @bare_kernel
-def teach_trees(
-    old: Grove,
+def train_trees(
+    old: CountingTrees,
     first_tree: int,
     keys: TreeKeys,
-    lesson: Lesson,
-    rules: Rules,
+    training: TrainingRows,
+    settings: SplitSettings,
     splitter: Splitter,
-    draft: Draft,
-    new: Grove,
+    builder: TreeBuilder,
+    new: CountingTrees,
 ) -> None:
-    """Write to `new` what the lesson makes of the trees from `first_tree` on, one for each seed."""
+    """Write to `new` what these rows make of the trees from `first_tree` on, one for each seed."""
     for t in range(len(keys.seeds)):
         splitter.random[0] = keys.seeds[t]
-        for feature in range(lesson.readings.shape[1]):
+        for feature in range(training.readings.shape[1]):
             splitter.features[feature] = feature
-        open_tree(old, first_tree + t, draft.tree, draft.used)
-        taken = _take_rows(lesson, rules.bootstrap, keys.fold_bits[t], splitter, draft)
+        open_tree(old, first_tree + t, builder.tree, builder.used)
+        taken = _take_rows(training, settings.bootstrap, keys.fold_bits[t], splitter, builder)
         zero = int64(0)
-        _teach_tree(lesson, rules, splitter, draft, Task(zero, zero, taken, zero))
-        pack_tree(draft.tree, draft.queue, new, t)
+        _train_tree(training, settings, splitter, builder, Task(zero, zero, taken, zero))
+        pack_tree(builder.tree, builder.queue, new, t)

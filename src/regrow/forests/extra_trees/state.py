@@ -8,7 +8,7 @@ from regrow.forests.extra_trees.lanes import WIDTH
 from regrow.forests.nodes import NODE
 
 
-class Rules(NamedTuple):
+class SplitSettings(NamedTuple):
     """The estimator's parameters, as plain numbers."""
 
     max_depth: int
@@ -20,8 +20,8 @@ class Rules(NamedTuple):
     uneven_weights: bool  # some class weighs four times as much as another
 
 
-class Lesson(NamedTuple):
-    """What one call teaches the trees: replayed rows, then fresh ones."""
+class TrainingRows(NamedTuple):
+    """What one call trains the trees on: replayed rows, then fresh ones."""
 
     readings: np.ndarray  # float32, rows by features
     labels: np.ndarray  # uint32
@@ -44,7 +44,7 @@ class TreeKeys(NamedTuple):
         return TreeKeys(self.seeds[trees], self.fold_bits[trees])
 
 
-class Grove(NamedTuple):
+class CountingTrees(NamedTuple):
     """Trees in the shared node format, whose leaves count rows.
 
     Leaf `i` has `counts[j]` rows of class `classes[j]`, for `j` in `leaf_starts[i]:leaf_starts[i + 1]`.
@@ -57,7 +57,7 @@ class Grove(NamedTuple):
     counts: np.ndarray  # float32
 
     @classmethod
-    def with_room(cls, trees: int, nodes: int, entries: int) -> "Grove":
+    def with_room(cls, trees: int, nodes: int, entries: int) -> "CountingTrees":
         """Memory that is never written is never taken from the system, so generous room is free."""
         leaf_starts = np.empty(nodes + 1, np.int32)
         leaf_starts[0] = 0
@@ -98,10 +98,10 @@ class Splitter(NamedTuple):
         )
 
 
-class Draft(NamedTuple):
+class TreeBuilder(NamedTuple):
     """The tree being worked on. Nodes and leaves are only ever added; packing drops those left behind."""
 
-    tree: Grove
+    tree: CountingTrees
     used: np.ndarray  # nodes and leaves so far
     counts: np.ndarray  # how many rows each row stands for in this tree
     order: np.ndarray  # two halves: a split moves a node's rows from one to the other
@@ -111,9 +111,9 @@ class Draft(NamedTuple):
     found: np.ndarray  # likewise
 
     @classmethod
-    def with_room(cls, rows: int, classes: int, nodes: int, entries: int) -> "Draft":
+    def with_room(cls, rows: int, classes: int, nodes: int, entries: int) -> "TreeBuilder":
         return cls(
-            tree=Grove.with_room(1, nodes, entries),
+            tree=CountingTrees.with_room(1, nodes, entries),
             used=np.zeros(2, np.int64),
             counts=np.empty(rows, np.float32),
             order=np.empty(2 * rows, np.uint32),

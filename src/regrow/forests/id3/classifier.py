@@ -16,7 +16,7 @@ from regrow.errors import InputError
 from regrow.forests.base import VotingForest
 from regrow.forests.counts import how_many
 from regrow.forests.folds import Folds
-from regrow.forests.id3.grove import Bags, GrownTree, grow_trees
+from regrow.forests.id3.bagging import Bags, GrownTree, grow_trees
 from regrow.forests.id3.levels import (
     Categories,
     learn_categories,
@@ -24,7 +24,7 @@ from regrow.forests.id3.levels import (
     with_derived,
     with_levels,
 )
-from regrow.forests.id3.splits import Recipe
+from regrow.forests.id3.splits import SplitSettings
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
 from regrow.forests.id3.voting import joined_votes
 from regrow.forests.importance import permutation_importances
@@ -144,9 +144,9 @@ class ID3ForestClassifier(VotingForest):
         table = training_table(leveled, labels.astype(np.int32), self.categories_, bool(self.many_way))
         seeds = tree_seeds(self.random_state, self.n_estimators)
         self.bags_ = Bags(seeds, len(X), how_many(self.max_samples, len(X)))
-        recipe = self._recipe(y)
-        shared = self.bags_, folds, table, self.categories_, recipe
-        self._keep(map_trees(grow_trees, self.n_estimators, self.n_jobs, *shared), recipe.class_weights)
+        settings = self._split_settings(y)
+        shared = self.bags_, folds, table, self.categories_, settings
+        self._keep(map_trees(grow_trees, self.n_estimators, self.n_jobs, *shared), settings.class_weights)
         self.oob_score_ = accuracy(self._out_of_bag_votes(readings), labels)
         self.novelty_, self.novelty_threshold_ = self._describe(readings, labels), CEILING
         return self
@@ -206,13 +206,13 @@ class ID3ForestClassifier(VotingForest):
         chosen = {*declared, *self.vocabulary_.text_columns()}
         return [place for place in columns if place in chosen or not self.threshold_splits]
 
-    def _recipe(self, y: np.ndarray) -> Recipe:
+    def _split_settings(self, y: np.ndarray) -> SplitSettings:
         per_tree = how_many(self.features_per_tree, self.n_features_in_)
         weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
         if not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("Every class_weight must be above zero. To ignore a class, leave out its rows.")
         counts = np.arange(self.bags_.draws + 1.0)
-        return Recipe(
+        return SplitSettings(
             columns_per_tree=per_tree,
             columns_per_split=how_many(self.max_features, per_tree),
             max_depth=int(self.max_depth or -1),

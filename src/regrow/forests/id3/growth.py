@@ -11,8 +11,8 @@ from regrow.forests.id3.splits import (
     NO_SPLIT,
     ONE_LEVEL,
     UP_TO_LEVEL,
-    Recipe,
     Split,
+    SplitSettings,
     Tally,
     best_split,
     clear_counts,
@@ -29,7 +29,7 @@ _PURE = 1 - 1e-6
 _NODES, _LEAVES, _WAITING = range(3)
 
 
-class Sapling(NamedTuple):
+class TreeBuilder(NamedTuple):
     """Room to grow one tree after another. The rows of a node are a stretch of `entries`."""
 
     entries: np.ndarray
@@ -42,11 +42,11 @@ class Sapling(NamedTuple):
     used: np.ndarray  # how many nodes, leaves and waiting nodes there are
 
 
-def new_sapling(table: Table) -> Sapling:
+def new_builder(table: Table) -> TreeBuilder:
     n_columns, n_rows = table.levels.shape
     # Many-way splits have under two full branches a row in all, and an empty one beside each, and one more.
     most_leaves = n_rows * (4 if table.many_way.any() else 1)
-    return Sapling(
+    return TreeBuilder(
         entries=np.empty(n_rows, np.uint64),
         spare=np.empty(n_rows, np.uint64),
         columns=np.empty(n_columns, np.int64),
@@ -67,26 +67,26 @@ def bootstrap(rng: np.ndarray, draws: int, times: np.ndarray) -> None:
 
 @bare_kernel
 def grow(
-    tree: Sapling,
+    tree: TreeBuilder,
     tally: Tally,
     table: Table,
-    recipe: Recipe,
+    settings: SplitSettings,
     times: np.ndarray,
     rng: np.ndarray,
     gains: np.ndarray,
 ) -> tuple[int, int]:
     """Grow a tree on the rows drawn, and add up each column's gain. Gives the numbers of nodes and leaves."""
-    _plant(tree, table, recipe, times, rng)
-    columns = tree.columns[: recipe.columns_per_tree]
+    _start_tree(tree, table, settings, times, rng)
+    columns = tree.columns[: settings.columns_per_tree]
     while tree.used[_WAITING]:
         tree.used[_WAITING] -= 1
         at, start, end, depth = tree.waiting[tree.used[_WAITING]]
         entries = tree.entries[start:end]
-        node = describe(entries, recipe, tally)
-        if depth == recipe.max_depth or node.heaviest >= _PURE * node.weight:
+        node = describe(entries, settings, tally)
+        if depth == settings.max_depth or node.heaviest >= _PURE * node.weight:
             _end_in_leaf(tree, at, start, end)
             continue
-        split = best_split(entries, node, columns, table, recipe, tally, rng)
+        split = best_split(entries, node, columns, table, settings, tally, rng)
         gains[split.column] += split.gain
         if split.kind == NO_SPLIT:
             _end_in_leaf(tree, at, start, end)
@@ -102,7 +102,9 @@ def grow(
 
 
 @subroutine
-def _plant(tree: Sapling, table: Table, recipe: Recipe, times: np.ndarray, rng: np.ndarray) -> None:
+def _start_tree(
+    tree: TreeBuilder, table: Table, settings: SplitSettings, times: np.ndarray, rng: np.ndarray
+) -> None:
     """Start afresh, with this tree's rows and columns."""
     size = 0
     for row in range(len(times)):
@@ -110,7 +112,7 @@ def _plant(tree: Sapling, table: Table, recipe: Recipe, times: np.ndarray, rng: 
         size += times[row] > 0
     for column in range(len(tree.columns)):
         tree.columns[column] = column
-    for place in range(recipe.columns_per_tree):
+    for place in range(settings.columns_per_tree):
         draw_next(tree.columns, place, rng)
     tree.used[_NODES], tree.used[_LEAVES], tree.used[_WAITING] = 1, 0, 0
     _put_off(tree, 0, 0, size, 0)
@@ -123,13 +125,13 @@ def _store(row: np.ndarray, values: tuple[int, ...]) -> None:
 
 
 @subroutine
-def _put_off(tree: Sapling, at: int, start: int, end: int, depth: int) -> None:
+def _put_off(tree: TreeBuilder, at: int, start: int, end: int, depth: int) -> None:
     _store(tree.waiting[tree.used[_WAITING]], (at, start, end, depth))
     tree.used[_WAITING] += 1
 
 
 @subroutine
-def _end_in_leaf(tree: Sapling, at: int, start: int, end: int) -> None:
+def _end_in_leaf(tree: TreeBuilder, at: int, start: int, end: int) -> None:
     node, leaf = tree.nodes[at], tree.used[_LEAVES]
     node.feature, node.threshold, node.child, node.leaf = 0, np.inf, at, leaf
     _store(tree.leaves[leaf], (start, end))
@@ -137,7 +139,7 @@ def _end_in_leaf(tree: Sapling, at: int, start: int, end: int) -> None:
 
 
 @subroutine
-def _compare(tree: Sapling, at: int, feature: int, threshold: float) -> int:
+def _compare(tree: TreeBuilder, at: int, feature: int, threshold: float) -> int:
     """Make a node a comparison, and give its left child."""
     node, child = tree.nodes[at], tree.used[_NODES]
     node.feature, node.threshold, node.child, node.leaf = feature, threshold, child, -1
@@ -146,7 +148,7 @@ def _compare(tree: Sapling, at: int, feature: int, threshold: float) -> int:
 
 
 @subroutine
-def _fork(tree: Sapling, table: Table, split: Split, at: int, start: int, end: int) -> tuple[int, Any]:
+def _fork(tree: TreeBuilder, table: Table, split: Split, at: int, start: int, end: int) -> tuple[int, Any]:
     """Send right the rows above the level, or those at it. Gives the left child and where its rows end."""
     column, level, alone = split.column, split.level, split.kind == ONE_LEVEL
     place = table.starts[column] + level
@@ -170,7 +172,14 @@ def _fork(tree: Sapling, table: Table, split: Split, at: int, start: int, end: i
 
 @subroutine
 def _branch_out(
-    tree: Sapling, table: Table, column: int, present: np.ndarray, at: int, start: int, end: int, depth: int
+    tree: TreeBuilder,
+    table: Table,
+    column: int,
+    present: np.ndarray,
+    at: int,
+    start: int,
+    end: int,
+    depth: int,
 ) -> None:
     """A many-way split, as a binary search among the levels present. The absent get the node's own vote."""
     top = table.starts[column + 1] - table.starts[column] - 1

@@ -96,7 +96,7 @@ def learn_categories(
         values, sizes = _plain_order(X[:, column])
         levels, places = _level_of(X[:, column], values), np.arange(len(values), dtype=np.float32)
         fold_levels = np.tile(places[:, None], len(seen))
-        by_fold = bool(seen) and not many_way and np.count_nonzero(sizes) >= _FEWEST_TO_ORDER
+        by_fold = bool(seen) and not many_way and int(np.count_nonzero(sizes)) >= _FEWEST_TO_ORDER
         if by_fold:
             for fold, rows in enumerate(seen):
                 fold_levels[_order_by_class(levels[rows], labels[rows], values), fold] = places

@@ -16,7 +16,7 @@ NO_SPLIT, UP_TO_LEVEL, ONE_LEVEL, EACH_LEVEL = range(4)
 _NO_GAIN = 1e-10
 
 
-class Recipe(NamedTuple):
+class SplitSettings(NamedTuple):
     """How to grow a tree."""
 
     columns_per_tree: int
@@ -90,7 +90,7 @@ def draws_of(entry: np.uint64) -> np.uint32:
 
 
 @subroutine
-def describe(entries: np.ndarray, recipe: Recipe, tally: Tally) -> Node:
+def describe(entries: np.ndarray, settings: SplitSettings, tally: Tally) -> Node:
     """Fill in `tally.totals` and `tally.classes`."""
     tally.totals[:] = 0
     for entry in entries:
@@ -101,9 +101,9 @@ def describe(entries: np.ndarray, recipe: Recipe, tally: Tally) -> Node:
             tally.classes[n_classes] = label
             n_classes += 1
             size += count
-            weight += recipe.class_weights[label] * count
-            heaviest = max(heaviest, recipe.class_weights[label] * count)
-            class_term += recipe.class_weights[label] * recipe.x_log_x[count]
+            weight += settings.class_weights[label] * count
+            heaviest = max(heaviest, settings.class_weights[label] * count)
+            class_term += settings.class_weights[label] * settings.x_log_x[count]
     return Node(size, n_classes, weight, heaviest, class_term)
 
 
@@ -113,7 +113,7 @@ def best_split(
     node: Node,
     columns: np.ndarray,
     table: Table,
-    recipe: Recipe,
+    settings: SplitSettings,
     tally: Tally,
     rng: np.ndarray,
 ) -> Split:
@@ -121,13 +121,13 @@ def best_split(
     best, best_score = Split(NO_SPLIT, 0, 0, 0.0, 0.0), 0.0
     tried = 0
     for place in range(len(columns)):
-        split = _best_on_column(entries, node, draw_next(columns, place, rng), table, recipe, tally)
+        split = _best_on_column(entries, node, draw_next(columns, place, rng), table, settings, tally)
         if split.gain > _NO_GAIN * node.weight:
-            score = split.gain / split.spread if recipe.gain_ratio else split.gain
+            score = split.gain / split.spread if settings.gain_ratio else split.gain
             if score > best_score:
                 best, best_score = split, score
             tried += 1
-            if tried == recipe.columns_per_split:
+            if tried == settings.columns_per_split:
                 break
     return best
 
@@ -167,36 +167,36 @@ def clear_counts(n_present: int, node: Node, tally: Tally) -> None:
 
 @subroutine
 def _best_on_column(
-    entries: np.ndarray, node: Node, column: int, table: Table, recipe: Recipe, tally: Tally
+    entries: np.ndarray, node: Node, column: int, table: Table, settings: SplitSettings, tally: Tally
 ) -> Split:
     n_present = count_levels(entries, table, column, tally)
     split = Split(NO_SPLIT, column, 0, 0.0, 0.0)
     if n_present > 1:
         if table.many_way[column]:
-            split = _each_level(n_present, node, column, recipe, tally)
+            split = _each_level(n_present, node, column, settings, tally)
         else:
-            split = _best_in_two(n_present, node, column, table, recipe, tally)
+            split = _best_in_two(n_present, node, column, table, settings, tally)
     clear_counts(n_present, node, tally)
     return split
 
 
 @subroutine
 def _best_in_two(
-    n_present: int, node: Node, column: int, table: Table, recipe: Recipe, tally: Tally
+    n_present: int, node: Node, column: int, table: Table, settings: SplitSettings, tally: Tally
 ) -> Split:
     """Of the thresholds, and the levels that have an indicator, the one with the highest gain."""
     best = Split(NO_SPLIT, column, 0, 0.0, 0.0)
-    whole = _x_log_x(node.weight, recipe)
+    whole = _x_log_x(node.weight, settings)
     tally.side[:] = 0
     for place in range(n_present - 1):
         level = np.int64(tally.present[place])
         for k in range(node.n_classes):
             tally.side[tally.classes[k]] += tally.counts[level, tally.classes[k]]
-        gain, spread = _gain_in_two(tally.side, whole, node, recipe, tally)
+        gain, spread = _gain_in_two(tally.side, whole, node, settings, tally)
         if gain > best.gain:
             best = Split(UP_TO_LEVEL, column, (level + tally.present[place + 1]) >> 1, gain, spread)
         if place and table.indicators[table.starts[column] + level] >= 0:
-            gain, spread = _gain_in_two(tally.counts[level], whole, node, recipe, tally)
+            gain, spread = _gain_in_two(tally.counts[level], whole, node, settings, tally)
             if gain > best.gain:
                 best = Split(ONE_LEVEL, column, level, gain, spread)
     return best
@@ -204,42 +204,42 @@ def _best_in_two(
 
 @subroutine
 def _gain_in_two(
-    side: np.ndarray, whole: float, node: Node, recipe: Recipe, tally: Tally
+    side: np.ndarray, whole: float, node: Node, settings: SplitSettings, tally: Tally
 ) -> tuple[float, float]:
     size, weight, class_term = 0, 0.0, 0.0
     for k in range(node.n_classes):
         label = tally.classes[k]
         count, rest = side[label], tally.totals[label] - side[label]
         size += count
-        weight += recipe.class_weights[label] * count
-        class_term += recipe.class_weights[label] * (recipe.x_log_x[count] + recipe.x_log_x[rest])
-    if min(size, node.size - size) < recipe.min_samples_leaf:
+        weight += settings.class_weights[label] * count
+        class_term += settings.class_weights[label] * (settings.x_log_x[count] + settings.x_log_x[rest])
+    if min(size, node.size - size) < settings.min_samples_leaf:
         return 0.0, 0.0
-    spread = whole - _x_log_x(weight, recipe) - _x_log_x(node.weight - weight, recipe)
+    spread = whole - _x_log_x(weight, settings) - _x_log_x(node.weight - weight, settings)
     return spread - (node.class_term - class_term), spread
 
 
 @subroutine
-def _each_level(n_present: int, node: Node, column: int, recipe: Recipe, tally: Tally) -> Split:
+def _each_level(n_present: int, node: Node, column: int, settings: SplitSettings, tally: Tally) -> Split:
     """A branch for each level. As in C4.5, it is enough that two of them reach the minimum size."""
-    spread, class_term, large = _x_log_x(node.weight, recipe), 0.0, 0
+    spread, class_term, large = _x_log_x(node.weight, settings), 0.0, 0
     for place in range(n_present):
         size, weight = 0, 0.0
         for k in range(node.n_classes):
             label = tally.classes[k]
             count = tally.counts[tally.present[place], label]
             size += count
-            weight += recipe.class_weights[label] * count
-            class_term += recipe.class_weights[label] * recipe.x_log_x[count]
-        spread -= _x_log_x(weight, recipe)
-        large += size >= recipe.min_samples_leaf
+            weight += settings.class_weights[label] * count
+            class_term += settings.class_weights[label] * settings.x_log_x[count]
+        spread -= _x_log_x(weight, settings)
+        large += size >= settings.min_samples_leaf
     gain = spread - (node.class_term - class_term) if large > 1 else 0.0
     return Split(EACH_LEVEL, column, 0, gain, spread)
 
 
 @subroutine
-def _x_log_x(x: float, recipe: Recipe) -> float:
+def _x_log_x(x: float, settings: SplitSettings) -> float:
     whole = np.int64(x)
-    if whole == x and whole < len(recipe.x_log_x):
-        return recipe.x_log_x[np.uint64(whole)]
+    if whole == x and whole < len(settings.x_log_x):
+        return settings.x_log_x[np.uint64(whole)]
     return x * np.log(x) if x > 0 else 0.0

@@ -10,7 +10,7 @@ from regrow.forests.nonlinear.answers import Leaves, Lines, hard_sums, soft_sums
 from regrow.forests.nonlinear.bagging import Bags
 from regrow.forests.nonlinear.growth import Grown, grow_tree
 from regrow.forests.nonlinear.models import LeafModels, fit_regressors, group_by_leaf, join
-from regrow.forests.nonlinear.ridge import Data, Rules
+from regrow.forests.nonlinear.ridge import Data, SplitSettings
 from regrow.forests.nonlinear.scaling import Scaling
 from regrow.forests.parallel import writable
 from regrow.forests.traversal import find_leaves
@@ -20,17 +20,20 @@ _MARGIN = 0.5
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
-class Recipe(NamedTuple):
+class GrowthPlan(NamedTuple):
     """All that a tree is grown from, but for its rows and seed."""
 
     data: Data
     scaling: Scaling
-    rules: Rules
+    settings: SplitSettings
     regressor: Any = None  # fitted in each leaf, in place of the kernel's own line
 
     def for_kernels(self) -> Self:
-        data, rules = Data._make(map(writable, self.data)), Rules._make(map(writable, self.rules))
-        return self._replace(data=data, rules=rules)
+        data, settings = (
+            Data._make(map(writable, self.data)),
+            SplitSettings._make(map(writable, self.settings)),
+        )
+        return self._replace(data=data, settings=settings)
 
 
 class Ensemble(NamedTuple):
@@ -65,22 +68,22 @@ def leaf_inputs(readings: np.ndarray, scaling: Scaling, columns: np.ndarray) -> 
     return scaling.select(columns).standardise(readings.take(columns, axis=1))
 
 
-def grow(recipe: Recipe, rows: np.ndarray, seed: int) -> tuple[Ensemble, np.ndarray]:
+def grow(plan: GrowthPlan, rows: np.ndarray, seed: int) -> tuple[Ensemble, np.ndarray]:
     """One tree, and the squared error that each column removed in it."""
-    grown = grow_tree(recipe.data, recipe.rules, rows, seed)
+    grown = grow_tree(plan.data, plan.settings, rows, seed)
     trees = Trees(grown.nodes, np.array([0, len(grown.nodes)]))
-    if recipe.regressor is None:
-        return Ensemble(trees, _leaves(grown), _lines(grown, recipe)), grown.gains
-    readings = recipe.data.readings[rows]
-    inputs = leaf_inputs(readings, recipe.scaling, recipe.rules.columns)
+    if plan.regressor is None:
+        return Ensemble(trees, _leaves(grown), _lines(grown, plan)), grown.gains
+    readings = plan.data.readings[rows]
+    inputs = leaf_inputs(readings, plan.scaling, plan.settings.columns)
     reached = find_leaves(trees, readings)[:, 0]
-    models = fit_regressors(recipe.regressor, inputs, recipe.data.targets[rows], reached, int(seed))
+    models = fit_regressors(plan.regressor, inputs, plan.data.targets[rows], reached, int(seed))
     return Ensemble(trees, _leaves(grown), models), grown.gains
 
 
-def grow_share(numbers: np.ndarray, recipe: Recipe, bags: Bags) -> list[tuple[Ensemble, np.ndarray]]:
-    recipe = recipe.for_kernels()
-    return [grow(recipe, np.flatnonzero(~bags.left_out(tree)), bags.seeds[tree]) for tree in numbers]
+def grow_share(numbers: np.ndarray, plan: GrowthPlan, bags: Bags) -> list[tuple[Ensemble, np.ndarray]]:
+    plan = plan.for_kernels()
+    return [grow(plan, np.flatnonzero(~bags.left_out(tree)), bags.seeds[tree]) for tree in numbers]
 
 
 def _leaves(grown: Grown) -> Leaves:
@@ -90,13 +93,13 @@ def _leaves(grown: Grown) -> Leaves:
     return Leaves(low, high, _to_half_precision(grown.leaves["noise"]))
 
 
-def _lines(grown: Grown, recipe: Recipe) -> Lines:
+def _lines(grown: Grown, plan: GrowthPlan) -> Lines:
     """The leaves' models on standardised inputs.
 
     Slopes are most of a saved forest, so they are rounded to fit float16. Each line turns about its leaf's
     mean row as it is rounded, which keeps the error far below the model's own.
     """
-    columns, scaling = recipe.rules.columns, recipe.scaling.select(recipe.rules.columns)
+    columns, scaling = plan.settings.columns, plan.scaling.select(plan.settings.columns)
     exact, centres = grown.models.take(columns, axis=1), grown.centres.take(columns, axis=1)
     levels = grown.models[:, -1] + np.einsum("ij,ij->i", exact, centres)
     slopes = _to_half_precision(exact * scaling.scales)

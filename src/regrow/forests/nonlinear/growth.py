@@ -9,8 +9,8 @@ from regrow.forests.nodes import NODE
 from regrow.forests.nonlinear.algebra import subtract_multiple, vectorised
 from regrow.forests.nonlinear.ridge import (
     Data,
-    Rules,
     Sample,
+    SplitSettings,
     System,
     correct_slopes,
     gather,
@@ -53,9 +53,9 @@ class Stack(NamedTuple):
     spare: np.ndarray
 
 
-def grow_tree(data: Data, rules: Rules, rows: np.ndarray, seed: int) -> Grown:
+def grow_tree(data: Data, settings: SplitSettings, rows: np.ndarray, seed: int) -> Grown:
     """Grow a tree on these rows. Space is set aside for the worst case: untouched memory costs nothing."""
-    width, leaves, longest = data.readings.shape[1], len(rows) // rules.min_leaf + 1, len(rows) + _PADDING
+    width, leaves, longest = data.readings.shape[1], len(rows) // settings.min_leaf + 1, len(rows) + _PADDING
     empty = np.empty
     tree = Grown(
         empty(2 * leaves, NODE),
@@ -73,7 +73,7 @@ def grow_tree(data: Data, rules: Rules, rows: np.ndarray, seed: int) -> Grown:
     space = Sample(0, empty((width, longest)), empty(longest), empty(width), empty(width))
     system = System(empty(width + 1, np.int64), empty((width, width)), *empty((3, width + 1)))
     search = Search(np.arange(width), empty(longest), np.array([seed], np.uint64))
-    leaves = _grow(tree, stack, data, rules, space, system, search, empty(width + 1))
+    leaves = _grow(tree, stack, data, settings, space, system, search, empty(width + 1))
     nodes = tree.nodes[: 2 * leaves - 1].copy()
     return Grown(nodes, tree.leaves[:leaves], tree.models[:leaves], tree.centres[:leaves], tree.gains)
 
@@ -83,7 +83,7 @@ def _grow(
     tree: Grown,
     stack: Stack,
     data: Data,
-    rules: Rules,
+    settings: SplitSettings,
     space: Sample,
     system: System,
     search: Search,
@@ -98,7 +98,9 @@ def _grow(
         lowest, highest = _target_range(data.targets, rows)
         if len(rows) >= _ROWS_FOR_A_SPAN or entry.depth == 0:
             entry.span = highest - lowest
-        may_split = len(rows) >= 2 * rules.min_leaf and entry.depth < rules.max_depth and highest > lowest
+        may_split = (
+            len(rows) >= 2 * settings.min_leaf and entry.depth < settings.max_depth and highest > lowest
+        )
         sample = _sized_for(space, len(rows), may_split and sampling)
         gather(sample, data, rows, search.state)
         _copy(stack.models[top], model)
@@ -110,20 +112,20 @@ def _grow(
             model[-1], shift = subtract_model(sample, model), 0.0
         inherited_error = mean_square(sample) + shift * shift
         model[-1] += shift
-        terms = correct_slopes(model, system, sample, rules)
+        terms = correct_slopes(model, system, sample, settings)
         # Each fitted term hides a row's worth of noise, which the inherited error stands in for.
         noise = np.sqrt(mean_square(sample) + inherited_error * min((terms + 1) / sample.size, 1))
         if sampling:
             _credit(tree.gains, entry, shift, system, terms, sample.size)
         column, threshold, below = -1, np.float32(0), 0
         if may_split:
-            if not rules.on_residuals:
+            if not settings.on_residuals:
                 _restore_targets(sample, model)
-            fewest = rules.min_leaf * sample.size / len(rows)
-            column, threshold = best_split(sample, system, terms, search, rules, fewest)
+            fewest = settings.min_leaf * sample.size / len(rows)
+            column, threshold = best_split(sample, system, terms, search, settings, fewest)
         if column >= 0:
             below = _partition(rows, stack.spare, data.readings[:, column], threshold)
-        if min(below, len(rows) - below) >= rules.min_leaf:
+        if min(below, len(rows) - below) >= settings.min_leaf:
             _write_node(tree.nodes[entry.node], column, threshold, n_nodes, -1)
             _push_children(stack, top, n_nodes, below, column, model)
             top, n_nodes, sampling = top + 1, n_nodes + 2, True

@@ -23,10 +23,10 @@ from regrow.forests.folds import Folds
 from regrow.forests.nonlinear.answers import Leaves, Lines
 from regrow.forests.nonlinear.bagging import Bags, judge
 from regrow.forests.nonlinear.collinear import collinear_pairs
-from regrow.forests.nonlinear.ensemble import Ensemble, Recipe, grow_share, leaf_inputs, narrowed
+from regrow.forests.nonlinear.ensemble import Ensemble, GrowthPlan, grow_share, leaf_inputs, narrowed
 from regrow.forests.nonlinear.intervals import Calibration, mean_and_spread
 from regrow.forests.nonlinear.models import LeafModels, Networks, Regressors, first_leaves, storage_for
-from regrow.forests.nonlinear.ridge import Data, Rules
+from regrow.forests.nonlinear.ridge import Data, SplitSettings
 from regrow.forests.nonlinear.scaling import Scaling, tamed
 from regrow.forests.nonlinear.tuning import ALPHAS, Choices, column_sets, leaf_sizes, tune
 from regrow.forests.parallel import map_rows, map_trees, tree_seeds, writable
@@ -53,6 +53,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).uniform(-2, 2, (500, 2))
     >>> forest = NonlinearForestRegressor(random_state=0).fit(X, np.sin(X[:, 0]) + X[:, 1] ** 2)
     >>> forest.predict([[0.0, 1.0]]).round(1).tolist()
@@ -92,6 +93,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         "feature_importances_": np.ndarray,
     }
 
+    leaves_: Leaves
     leaf_models_: LeafModels
 
     def __init__(
@@ -133,7 +135,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         data = self._standardise(self._as_readings(X), tamed(y.astype(np.float64)))
         self.collinear_pairs_ = collinear_pairs(data.readings)
         self._bags = Bags(tree_seeds(self.random_state, self.n_estimators), len(X), folds)
-        self._grow(self._choose_recipe(data))
+        self._grow(self._choose_plan(data))
         self._judge_out_of_bag(data)
         return self.calibrate_interval()
 
@@ -220,7 +222,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         self.target_centre_, self.target_scale_ = float(target.centres), float(target.scales)
         return Data(readings, target.standardise(y))
 
-    def _choose_recipe(self, data: Data) -> Recipe:
+    def _choose_plan(self, data: Data) -> GrowthPlan:
         n_rows, width = data.readings.shape
         regressor = None if isinstance(self.leaf_model, str) else self.leaf_model
         alpha = 0 if self.leaf_model == "linear" else self.alpha
@@ -229,16 +231,16 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
             [int(self.min_samples_leaf)] if self.min_samples_leaf else leaf_sizes(n_rows, self.leaf_model),
             column_sets(self.scaling_, self.collinear_pairs_),
         )
-        rules = Rules(
+        settings = SplitSettings(
             int(self.max_depth or n_rows), how_many(self.max_features, width), self.split == "residual"
         )
-        recipe = Recipe(data, self.scaling_, rules, regressor)
-        return tune(recipe, choices, self.n_estimators, int(self._bags.seeds[0]), self.n_jobs)
+        plan = GrowthPlan(data, self.scaling_, settings, regressor)
+        return tune(plan, choices, self.n_estimators, int(self._bags.seeds[0]), self.n_jobs)
 
-    def _grow(self, recipe: Recipe) -> None:
-        self.alpha_, self.min_samples_leaf_ = recipe.rules.alpha, recipe.rules.min_leaf
-        self.leaf_columns_, self.softness_ = recipe.rules.columns, float(self.softness)
-        grown = map_trees(grow_share, self.n_estimators, self.n_jobs, recipe, self._bags)
+    def _grow(self, plan: GrowthPlan) -> None:
+        self.alpha_, self.min_samples_leaf_ = plan.settings.alpha, plan.settings.min_leaf
+        self.leaf_columns_, self.softness_ = plan.settings.columns, float(self.softness)
+        grown = map_trees(grow_share, self.n_estimators, self.n_jobs, plan, self._bags)
         self.trees_, self.leaves_, self.leaf_models_ = Ensemble.joining([tree for tree, _ in grown])
         gains = np.maximum(np.sum([gains for _, gains in grown], axis=0), 0)
         self.feature_importances_ = gains / (gains.sum() or 1)

@@ -19,7 +19,7 @@ class Data(NamedTuple):
     targets: np.ndarray  # standardised
 
 
-class Rules(NamedTuple):
+class SplitSettings(NamedTuple):
     """How one tree grows."""
 
     max_depth: int
@@ -93,24 +93,26 @@ def mean_square(sample: Sample) -> float:
 
 
 @vectorised
-def _penalised(sample: Sample, rules: Rules, column: int) -> float:
+def _penalised(sample: Sample, settings: SplitSettings, column: int) -> float:
     """A column's sum of squares, as if `alpha` more rows agreed with the parent's slope."""
-    return sample.squares[column] * (1 + rules.alpha / sample.size + _JITTER)
+    return sample.squares[column] * (1 + settings.alpha / sample.size + _JITTER)
 
 
 @vectorised
-def _choose_terms(system: System, sample: Sample, rules: Rules) -> int:
+def _choose_terms(system: System, sample: Sample, settings: SplitSettings) -> int:
     """Put first the columns that would explain most alone, as many as the node's rows can support."""
     most = (
-        min(_FEWEST_TERMS + sample.size // _ROWS_A_TERM, _MOST_TERMS) if rules.alpha else len(rules.columns)
+        min(_FEWEST_TERMS + sample.size // _ROWS_A_TERM, _MOST_TERMS)
+        if settings.alpha
+        else len(settings.columns)
     )
     terms, strengths, count = system.terms, system.strengths, 0
-    for column in rules.columns:
+    for column in settings.columns:
         if sample.squares[column] == 0:
             continue
         system.pulls[column] = dot(sample.values[column], sample.residuals)
         strength, place = system.pulls[column] ** 2 / sample.squares[column], count
-        while len(rules.columns) > most and place > 0 and strengths[place - 1] < strength:
+        while len(settings.columns) > most and place > 0 and strengths[place - 1] < strength:
             terms[place], strengths[place] = terms[place - 1], strengths[place - 1]
             place -= 1
         terms[place], strengths[place] = column, strength
@@ -119,14 +121,14 @@ def _choose_terms(system: System, sample: Sample, rules: Rules) -> int:
 
 
 @vectorised
-def correct_slopes(model: np.ndarray, system: System, sample: Sample, rules: Rules) -> int:
+def correct_slopes(model: np.ndarray, system: System, sample: Sample, settings: SplitSettings) -> int:
     """Add a ridge fit of the residuals to the model. Its slopes stay in `system`; returns their number."""
-    count = _choose_terms(system, sample, rules)
+    count = _choose_terms(system, sample, settings)
     for i in range(count):
         column = system.terms[i]
         for j in range(i):
             system.factor[i, j] = dot(sample.values[column], sample.values[system.terms[j]])
-        system.factor[i, i] = _penalised(sample, rules, column)
+        system.factor[i, i] = _penalised(sample, settings, column)
         system.vector[i] = system.pulls[column]
     factorise(system.factor, count)
     solve(system.factor, system.vector, count)

@@ -6,7 +6,7 @@ import numpy as np
 
 from regrow.forests.compiled import random_below, random_fraction
 from regrow.forests.nonlinear.algebra import dot, vectorised, whiten
-from regrow.forests.nonlinear.ridge import Rules, Sample, System
+from regrow.forests.nonlinear.ridge import Sample, SplitSettings, System
 
 # More draws find a step more exactly, but make the trees more alike.
 _FEWEST_DRAWS, _MOST_DRAWS, _ROWS_A_DRAW = 2, 5, 16
@@ -69,10 +69,10 @@ def _line(side: Side, penalty: float) -> tuple[float, float, float]:
 
 @vectorised
 def _best_threshold(
-    sample: Sample, column: int, state: np.ndarray, rules: Rules, fewest: float
+    sample: Sample, column: int, state: np.ndarray, settings: SplitSettings, fewest: float
 ) -> tuple[np.float32, float]:
     """The draw where a line, or for variance splits a level, on each side gains most. None valid gains -1."""
-    penalty = sample.squares[column] / sample.size if rules.on_residuals else np.inf
+    penalty = sample.squares[column] / sample.size if settings.on_residuals else np.inf
     best, best_gain = np.float32(0), -1.0
     for _ in range(min(_FEWEST_DRAWS + sample.size // _ROWS_A_DRAW, _MOST_DRAWS)):
         threshold = _draw_threshold(sample, column, state)
@@ -113,7 +113,7 @@ def _further_gain(
 
 @vectorised
 def best_split(
-    sample: Sample, system: System, terms: int, search: Search, rules: Rules, fewest: float
+    sample: Sample, system: System, terms: int, search: Search, settings: SplitSettings, fewest: float
 ) -> tuple[int, np.float32]:
     """The column and threshold that gain most with `fewest` sampled rows a side. No such split gives -1."""
     best_column, best_threshold, best_gain = -1, np.float32(0), -1.0
@@ -124,14 +124,14 @@ def best_split(
         column = order[drawn]
         if sample.squares[column] == 0:
             continue
-        threshold, gain = _best_threshold(sample, column, search.state, rules, fewest)
+        threshold, gain = _best_threshold(sample, column, search.state, settings, fewest)
         if gain < 0:
             continue
-        if rules.on_residuals:
+        if settings.on_residuals:
             gain += _further_gain(sample, system, terms, search, column, threshold - sample.means[column])
         if gain > best_gain:
             best_column, best_threshold, best_gain = column, threshold, gain
         tried += 1
-        if tried == rules.max_features:
+        if tried == settings.max_features:
             break
     return best_column, best_threshold

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regrow.forests.nonlinear.collinear import Pair, without_repeats
-from regrow.forests.nonlinear.ensemble import Recipe, grow, leaf_inputs
+from regrow.forests.nonlinear.ensemble import GrowthPlan, grow, leaf_inputs
 from regrow.forests.nonlinear.ridge import Data
 from regrow.forests.nonlinear.scaling import Scaling, evenly_spaced
 from regrow.forests.parallel import map_trees, tree_seeds
@@ -57,13 +57,13 @@ def column_sets(scaling: Scaling, pairs: list[Pair]) -> list[np.ndarray]:
     return [varying, without_repeats(varying, pairs)] if pairs else [varying]
 
 
-def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int | None) -> Recipe:
-    """The recipe with the choices that a forest of `n_trees` does best with, found by walking downhill."""
+def tune(plan: GrowthPlan, choices: Choices, n_trees: int, seed: int, n_jobs: int | None) -> GrowthPlan:
+    """The plan with the choices that a forest of `n_trees` does best with, found by walking downhill."""
 
-    def choosing(base: Recipe, alpha: int, size: int, columns: int) -> Recipe:
+    def choosing(base: GrowthPlan, alpha: int, size: int, columns: int) -> GrowthPlan:
         chosen = choices.columns[columns], choices.alphas[alpha], choices.leaf_sizes[size]
         return base._replace(
-            rules=base.rules._replace(columns=chosen[0], alpha=chosen[1], min_leaf=chosen[2])
+            settings=base.settings._replace(columns=chosen[0], alpha=chosen[1], min_leaf=chosen[2])
         )
 
     @cache
@@ -71,10 +71,10 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
         return _pilot_error(choosing(pilot, alpha, size, columns), blocks, n_trees, seeds, n_jobs)
 
     alpha, size, columns = min(_FIRST_ALPHA, len(choices.alphas) - 1), 0, 0
-    if len(recipe.data.targets) < _FEWEST_ROWS:
-        return choosing(recipe, alpha, size, columns)
-    readings, targets = (evenly_spaced(part, _PILOT_ROWS) for part in recipe.data)
-    pilot = recipe._replace(data=Data(readings, targets.clip(-_WILD, _WILD)), regressor=None)
+    if len(plan.data.targets) < _FEWEST_ROWS:
+        return choosing(plan, alpha, size, columns)
+    readings, targets = (evenly_spaced(part, _PILOT_ROWS) for part in plan.data)
+    pilot = plan._replace(data=Data(readings, targets.clip(-_WILD, _WILD)), regressor=None)
     seeds = tree_seeds(seed % 2**32, _FOLDS * _TREES_A_FOLD)
     size = min(_FIRST_LEAF_SIZE, len(choices.leaf_sizes) - 1)
     drifts = len(choices.alphas) > 1 and error(alpha, size, 0, _FOLDS) > _DRIFT * error(alpha, size, 0)
@@ -88,7 +88,7 @@ def tune(recipe: Recipe, choices: Choices, n_trees: int, seed: int, n_jobs: int 
         alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
     # A small difference between two columns may be a signal, so dropping one must be a clear gain.
     columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns), 1 / _TOLERANCE)
-    return choosing(recipe, alpha, size, columns)
+    return choosing(plan, alpha, size, columns)
 
 
 def _descend(error: Callable[[int], float], start: int, count: int, tolerance: float = _TOLERANCE) -> int:
@@ -101,23 +101,23 @@ def _descend(error: Callable[[int], float], start: int, count: int, tolerance: f
     return at
 
 
-def _pilot_error(recipe: Recipe, blocks: int, n_trees: int, seeds: np.ndarray, n_jobs: int | None) -> float:
+def _pilot_error(plan: GrowthPlan, blocks: int, n_trees: int, seeds: np.ndarray, n_jobs: int | None) -> float:
     """The squared error to expect of `n_trees`, from a few: the part due to their being few is taken off."""
-    folds = np.arange(len(recipe.data.targets)) * blocks // len(recipe.data.targets) % _FOLDS
-    errors = np.concatenate(map_trees(_fold_errors, _FOLDS, n_jobs, recipe, folds, seeds), axis=1)
+    folds = np.arange(len(plan.data.targets)) * blocks // len(plan.data.targets) % _FOLDS
+    errors = np.concatenate(map_trees(_fold_errors, _FOLDS, n_jobs, plan, folds, seeds), axis=1)
     scatter = errors.var(axis=0, ddof=1).mean()
     bias = max((errors.mean(axis=0) ** 2).mean() - scatter / _TREES_A_FOLD, 0)
     return bias + scatter / n_trees
 
 
 def _fold_errors(
-    numbers: np.ndarray, recipe: Recipe, folds: np.ndarray, seeds: np.ndarray
+    numbers: np.ndarray, plan: GrowthPlan, folds: np.ndarray, seeds: np.ndarray
 ) -> list[np.ndarray]:
     """For each fold, the errors on its rows of the trees that leave it out, as trees by rows."""
-    recipe, errors = recipe.for_kernels(), []
+    plan, errors = plan.for_kernels(), []
     for fold in numbers:
-        seen, readings = np.flatnonzero(folds != fold), recipe.data.readings[folds == fold]
-        inputs = leaf_inputs(readings, recipe.scaling, recipe.rules.columns)
-        answers = [grow(recipe, seen, seed)[0].sums(readings, inputs)[:, 0] for seed in seeds[fold::_FOLDS]]
-        errors.append(np.array(answers) - recipe.data.targets[folds == fold])
+        seen, readings = np.flatnonzero(folds != fold), plan.data.readings[folds == fold]
+        inputs = leaf_inputs(readings, plan.scaling, plan.settings.columns)
+        answers = [grow(plan, seen, seed)[0].sums(readings, inputs)[:, 0] for seed in seeds[fold::_FOLDS]]
+        errors.append(np.array(answers) - plan.data.targets[folds == fold])
     return errors

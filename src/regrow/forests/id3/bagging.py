@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regrow.forests.folds import Folds
-from regrow.forests.id3.growth import bootstrap, grow, new_sapling
+from regrow.forests.id3.growth import bootstrap, grow, new_builder
 from regrow.forests.id3.levels import Categories, Table, table_for
-from regrow.forests.id3.splits import Recipe, new_tally
+from regrow.forests.id3.splits import SplitSettings, new_tally
 from regrow.forests.id3.voting import LeafCounts, count_leaves
 from regrow.forests.parallel import writable
 
@@ -39,19 +39,24 @@ class GrownTree(NamedTuple):
 
 
 def grow_trees(
-    trees: np.ndarray, bags: Bags, folds: Folds | None, table: Table, categories: Categories, recipe: Recipe
+    trees: np.ndarray,
+    bags: Bags,
+    folds: Folds | None,
+    table: Table,
+    categories: Categories,
+    settings: SplitSettings,
 ) -> list[GrownTree]:
-    table, recipe = Table._make(map(writable, table)), Recipe._make(map(writable, recipe))
-    sapling, tally = new_sapling(table), new_tally(table, len(recipe.class_weights))
+    table, settings = Table._make(map(writable, table)), SplitSettings._make(map(writable, settings))
+    builder, tally = new_builder(table), new_tally(table, len(settings.class_weights))
     grown = []
     for tree in trees:
         times, rng = bags.draw(tree, folds)
         gains = np.zeros(len(table.levels))
         n_nodes, n_leaves = grow(
-            sapling, tally, table_for(tree, table, categories), recipe, times, rng, gains
+            builder, tally, table_for(tree, table, categories), settings, times, rng, gains
         )
         leaves = count_leaves(
-            sapling.entries, sapling.leaves[:n_leaves], recipe.class_weights, recipe.hard_votes
+            builder.entries, builder.leaves[:n_leaves], settings.class_weights, settings.hard_votes
         )
-        grown.append(GrownTree(sapling.nodes[:n_nodes].copy(), leaves, gains))
+        grown.append(GrownTree(builder.nodes[:n_nodes].copy(), leaves, gains))
     return grown

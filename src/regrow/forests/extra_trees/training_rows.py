@@ -3,13 +3,13 @@
 import numpy as np
 
 from regrow.forests.extra_trees.replay import ReplayBuffer
-from regrow.forests.extra_trees.state import Lesson
+from regrow.forests.extra_trees.state import TrainingRows
 
 _THINNING = 0.6  # at 1, fresh rows would be as sparse as replayed ones; at 0.6, a 30% buffer takes half
 _ROWS_NEVER_THINNED = 32
 
 
-def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.ndarray) -> Lesson:
+def training_rows(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.ndarray) -> TrainingRows:
     """`mixed` is `before` with the fresh rows added."""
     replayed, labels = len(before.labels), mixed.labels
     counts = np.concatenate([before.rows_stood_for(), mixed.sample_weights[replayed:]], dtype=np.float32)
@@ -21,7 +21,7 @@ def plan_lesson(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.nda
     novel = fresh_rows > before.class_rows
     ranks = np.arange(len(novel)) + novel * len(novel)
     ranks = ranks.astype(np.min_scalar_type(ranks.max()))  # numpy sorts narrow integers in linear time
-    return Lesson(
+    return TrainingRows(
         readings=mixed.readings,
         labels=labels,
         counts=counts,
