@@ -146,15 +146,15 @@ def long_life(updates: int, home: Path) -> None:
     for number in range(1, updates + 1):
         path = saved(generated("extra-trees", 600, number), home / "rows.csv")
         began = time.perf_counter()
-        decision = update.fn(str(model), [str(path)]).decisions[0]
+        verdict = update.fn(str(model), [str(path)]).verdicts[0]
         seconds = time.perf_counter() - began
-        size = sum(each.stat().st_size for each in Path(decision.report).parent.iterdir()) / 1e6
+        size = sum(each.stat().st_size for each in Path(verdict.report).parent.iterdir()) / 1e6
         results.append(
             [
                 seconds,
-                size if decision.version else np.nan,
-                "an increment" in decision.verdict,
-                not decision.version,
+                size if verdict.version else np.nan,
+                "an increment" in verdict.summary,
+                not verdict.version,
             ]
         )
     table = pd.DataFrame(results, columns=["seconds", "MB a version", "increments", "rejected"])

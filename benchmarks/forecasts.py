@@ -15,17 +15,20 @@ from benchmarks.datasets import read
 from benchmarks.measure import arguments, show
 from regrow.flows.train import train
 from regrow.prediction import Chunk, Predictor
-from regrow.preprocessing.encode import encode
 from regrow.store.folder import ModelFolder
 from regrow.tables.options import ReadOptions
 
 LAGS = {"beijing_pm25": 24, "air_quality": 6}  # the second has a gap nearly every night
 
 
+def targets(predictor: Predictor, chunk: Chunk) -> np.ndarray:
+    return predictor.kind.actual(chunk.raw, predictor.manifest).to_numpy()
+
+
 def usable(predictor: Predictor, path: Path) -> Chunk:
     """The rows that have a target and a window with no gap in it."""
     (chunk,) = predictor.read(path, labelled=True)
-    keep = chunk.whole & np.isfinite(predictor.actual(chunk.raw)) & chunk.inputs.notna().all(axis=1)
+    keep = chunk.whole & np.isfinite(targets(predictor, chunk)) & chunk.inputs.notna().all(axis=1)
     return Chunk(chunk.raw[keep], chunk.inputs[keep], chunk.whole[keep])
 
 
@@ -44,13 +47,13 @@ def compare(table: pd.DataFrame, lags: int, horizon: int, home: Path) -> dict[st
     predictor = Predictor(ModelFolder(home / "model"), ReadOptions())
     earlier, later = (usable(predictor, home / name) for name in ("earlier.csv", "later.csv"))
     peer = RandomForestRegressor(n_jobs=-1, random_state=0)
-    peer.fit(encode(earlier.inputs, predictor.manifest), predictor.actual(earlier.raw))
+    peer.fit(predictor.chain.transform(earlier.inputs), targets(predictor, earlier))
     forecasts = {
         "regrow": predictor.answer(later)["prediction"],
-        "random forest": peer.predict(encode(later.inputs, predictor.manifest)),
+        "random forest": peer.predict(predictor.chain.transform(later.inputs)),
         "last value": later.inputs["target[t]"],
     }
-    actual = predictor.actual(later.raw)
+    actual = targets(predictor, later)
     return {"rows": len(actual)} | {
         name: np.sqrt(np.mean((each - actual) ** 2)) for name, each in forecasts.items()
     }

@@ -11,7 +11,7 @@ from prefect_dask import DaskTaskRunner
 from regrow.errors import InputError
 from regrow.flows.tracking import announce, final_state, require_absolute
 from regrow.flows.update import update
-from regrow.schemas.gates import Outcome
+from regrow.schemas.verdict import Outcome
 
 
 @task(task_run_name="update {model}", cache_policy=NO_CACHE, persist_result=False)

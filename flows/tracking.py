@@ -15,7 +15,7 @@ from prefect.settings import get_current_settings
 from prefect.states import Completed, Failed, State
 
 from regrow.errors import InputError
-from regrow.schemas.gates import Outcome
+from regrow.schemas.verdict import Outcome
 from regrow.tasks.step import in_flow_run
 
 
@@ -90,16 +90,17 @@ def announce(outcome: Outcome) -> None:
     key = re.sub(r"[^a-z0-9]+", "-", f"regrow-{name.lower()}").strip("-")
     for notice in outcome.notices:
         get_run_logger().info("%s", notice)
-    for decision in outcome.decisions:
-        table = [{title: _literal(cell) for title, cell in gate.cells().items()} for gate in decision.gates]
-        create_table_artifact(table, key=f"{key}-gates", description=_literal(decision.verdict))
+    for verdict in outcome.verdicts:
+        table = [{title: _literal(cell) for title, cell in gate.cells().items()} for gate in verdict.gates]
+        create_table_artifact(table, key=f"{key}-gates", description=_literal(verdict.summary))
+        said = verdict.model_dump(mode="json", include={"version", "cause", "advice", "command", "report"})
         emit_event(
-            event="regrow.version.published" if decision.version else "regrow.version.rejected",
+            event="regrow.version.published" if verdict.version else "regrow.version.rejected",
             resource={"prefect.resource.id": f"regrow.model.{name}", "prefect.resource.name": name},
-            payload={"model": outcome.model, **decision.model_dump(include={"version", "verdict", "report"})},
+            payload={"model": outcome.model, "verdict": verdict.summary, **said},
         )
     if not outcome.idle:
-        advice = [decision.advice for decision in outcome.decisions if decision.advice]
+        advice = [text for each in outcome.verdicts for text in (each.advice, each.command) if text]
         paragraphs = [
             *map(_literal, [outcome.summary, *advice]),
             "\n".join(f"- {_literal(each)}" for each in outcome.notices),

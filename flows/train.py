@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from regrow.errors import InputError
-from regrow.flows.intake import take_files
-from regrow.flows.learning import learn
+from regrow.flows.session import finish, opened
 from regrow.flows.tracking import pipeline
-from regrow.schemas.gates import Outcome
-from regrow.store.draft import Draft
-from regrow.tasks.columns import current_columns
-from regrow.tasks.configure import editing
-from regrow.tasks.ingest import read_first
-from regrow.tasks.ship import ship_if_due
-from regrow.tasks.validate import review_stored_rows
+from regrow.flows.update import learn
+from regrow.schemas.verdict import Outcome
+from regrow.store.change import Change, Move
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.columns import settle_columns
+from regrow.tasks.configure import checked
+from regrow.tasks.read import File, read_first
 
 
 @pipeline
@@ -36,37 +34,37 @@ def train(
         target: The column to predict. Needed the first time.
         kind: extra-trees, nonlinear or id3.
         ignore: Columns that are not features, besides those ignored already.
-        group: The column whose groups are held out whole.
-        time: The column by which the latest rows are held out.
+        group: The column that names each row's machine, run or recording.
+        time: The column that has each row's time.
         holdout: A labelled table for the gates, never trained on.
         settings: Changes to regrow.toml, such as {"n_estimators": 50, "gates.retention": 0.99}.
     """
-    paths = [Path(name) for name in [*(files or []), *filter(None, [holdout])]]
     named = {"target": target, "kind": kind, "group": group, "time": time}
-    changes = (settings or {}) | {name: value for name, value in named.items() if value}
-    with editing(model, changes, create=bool(files)) as draft:
-        if ignore:
-            draft.change_settings(
-                changes | {"ignore": list(dict.fromkeys([*draft.settings.ignore, *ignore]))}
-            )
-        stored = bool(draft.catalog.batches)
-        batches = [] if stored else read_first(draft, paths)
-        columns = current_columns(draft, retrain=True)
-        review_stored_rows(draft, columns)
-        if stored:
-            batches = take_files(draft, paths, columns, draft.settings.files)
-        if holdout:
-            _reserve_last_batch(draft, holdout, len(batches[-1]))
-        published = draft.published()
-        as_before = published and published.settings == draft.settings.recipe
-        learn(draft, columns, retrain=not paths or any(map(len, batches)) or not as_before)
-        draft.commit(save_settings=not draft.outcome.rejected)
-        ship_if_due(draft)
-        return draft.outcome
+    overrides = (settings or {}) | {name: value for name, value in named.items() if value}
+    with opened(model, overrides, create=bool(files)) as before:
+        ignored = {"ignore": list(dict.fromkeys([*before.settings.ignore, *ignore]))} if ignore else {}
+        snapshot = checked(before.under(overrides | ignored))
+        given = [File(Path(name), snapshot.settings.files) for name in files or []]
+        given += [File(Path(holdout), snapshot.settings.files, holdout=True)] if holdout else []
+        if not snapshot.catalog.batches:
+            given, survey = read_first(snapshot, given)
+            snapshot = snapshot.after(survey)
+        first_rows = [each.table for each in given if each.table is not None]
+        columns, change = settle_columns(snapshot, retrain=True, first_rows=first_rows)
+        snapshot = learn(snapshot.after(change), given, columns, retrain=True)
+        if before.version and snapshot.version == before.version and snapshot.outcome.rejected:
+            return finish(snapshot.after(_as_it_was(before, snapshot)).under({}))
+        return finish(snapshot.after(Change(settings=snapshot.overrides)))
 
 
-def _reserve_last_batch(draft: Draft, name: str, new_rows: int) -> None:
-    if new_rows:
-        draft.catalog.batches[-1].holdout = True
-    elif not any(batch.holdout for batch in draft.catalog.batches):
-        raise InputError(f"Every row of {name} is also a training row. Give --holdout a file of other rows.")
+def _as_it_was(before: Snapshot, after: Snapshot) -> Change:
+    """Rejected settings are not kept, so neither is what they made of the stored rows."""
+    if after.settings == before.under({}).settings:
+        return Change()
+    rows = before.rows[
+        (before.rows["state"] != "accepted") & ~before.rows["key"].isin(after.rows["key"][len(before.rows) :])
+    ]
+    moves = [Move(same.index, *how) for how, same in rows.groupby(["state", "hold", "reason"], observed=True)]
+    return Change(
+        moves=moves, doubts=[rows["doubt"]], catalog={"settings_hash": before.catalog.settings_hash}
+    )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from regrow.schemas.facts import Survey
 
-FORMAT = 1
+FORMAT = 2
 STATES = ["accepted", "quarantined", "held", "superseded", "withdrawn", "rolled_back"]
 
 
@@ -20,7 +20,6 @@ class Source(BaseModel):
 
     name: str
     rows: int
-    readings_digest: int
     unordered_digest: int  # of the readings with their labels
     origin: int  # the batch that the first of its forms became
 
@@ -30,6 +29,7 @@ class Batch(BaseModel):
     first_row: int
     rows: int
     source: Source
+    path: str = ""  # where its file was
     holdout: bool = False  # given with --holdout
     received: str = Field(default_factory=now)
     checksum: str = ""
@@ -40,6 +40,8 @@ class Version(BaseModel):
     parent: int | None
     score: dict[str, float]
     classes: int
+    corrections: dict[str, int] = {}  # by class, since a person last approved any
+    overlaps: list[tuple[str, str]] = []  # pairs of classes whose confusion a person has accepted
     checksums: dict[str, str] = {}  # empty once the version's files have been deleted
 
 
@@ -71,6 +73,7 @@ class Catalog(BaseModel):
     shipped: str | None = None  # a hash of the version and destination last shipped
     settings_hash: str | None = None  # of the settings that rows were last tried under
     survey: Survey | None = None
+    ledger_start: int = 0  # what lies before it is in an earlier format
     ledger_bytes: int = 0
     ledger_crc: int = 0
     rows: dict[str, int] = dict.fromkeys(STATES, 0)

@@ -26,7 +26,7 @@ class Survey(BaseModel):
     """What the first rows showed. It holds for the life of the model folder."""
 
     roles: Roles
-    is_regression: bool
+    predicts: str  # as the kind says: classes, or a quantity
     wide_target: bool
     numbered_time: bool  # the time column holds plain numbers, not dates
     types: dict[str, Literal["number", "text"]]
@@ -64,66 +64,30 @@ class Columns(BaseModel):
         return self.numbers + self.texts
 
 
-class Steps(BaseModel):
-    """A reading above `k` of the edges becomes `levels[k]`: bins, or the nearest known value."""
-
-    edges: list[float]
-    levels: list[float]
-
-    @property
-    def reach(self) -> float:
-        """Further than this from its level, a reading is left as it is, for novelty to see."""
-        return 10 * (self.levels[-1] - self.levels[0])
-
-
 class NumberInput(BaseModel):
     name: str
     low: float  # the typical range, rounded
     high: float
-    fill: float
     precision: int | None  # the decimal places that training rows had
     digits: int  # and the significant digits
-    decimals: int | None  # the decimal places that readings are rounded to
     values: list[float] | None  # all those known, for a discrete column
-    steps: Steps | None
 
 
 class TextInput(BaseModel):
     name: str
     categories: list[str]
-    fallback: int  # the commonest category, which stands in for gaps and unseen ones
-    one_hot: bool
 
 
-class Encoding(BaseModel):
-    """How raw readings become features, in numpy and in the graph alike."""
+class Inputs(BaseModel):
+    """What a device sends, with what training saw in each column."""
 
     input_type: Literal["float32", "float64"]
     numeric_inputs: list[NumberInput]
     text_inputs: list[TextInput]
-    missing_markers: list[float]
 
     @property
     def input_names(self) -> list[str]:
         return [each.name for each in self.numeric_inputs] + [each.name for each in self.text_inputs]
-
-    @property
-    def feature_inputs(self) -> list[NumberInput | TextInput]:
-        """The input behind each feature. A one-hot input stands behind several."""
-        inputs = self._inputs_as_sent()
-        return [inputs[place] for place in self.feature_order]
-
-    @property
-    def feature_order(self) -> list[int]:
-        """The forest sees features by name, so that the order of a file's columns makes no difference."""
-        names = [each.name.casefold() for each in self._inputs_as_sent()]
-        return sorted(range(len(names)), key=names.__getitem__)
-
-    def _inputs_as_sent(self) -> list[NumberInput | TextInput]:
-        texts = [
-            each for each in self.text_inputs for _ in range(len(each.categories) if each.one_hot else 1)
-        ]
-        return [*self.numeric_inputs, *texts]
 
 
 class Window(BaseModel):

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from regrow.files import checksum
 from regrow.tables.options import ReadOptions
 
-Kind = Literal["extra-trees", "nonlinear", "id3"]
+_MOST_FOLDS = 20
+
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -26,9 +27,9 @@ class Roles(Section):
     """What the rows mean. These are fixed when a model folder takes its first rows."""
 
     target: str = Field(description="The column to predict.")
-    group: str | None = setting(None, "Rows that share a value here are held out together.")
-    time: str | None = setting(None, "Orders the rows: the latest are held out.")
-    id: str | None = setting(None, "Identifies a row across files, for corrections.")
+    group: str | None = setting(None, "Rows that share a value here share a fold.")
+    time: str | None = setting(None, "Orders the rows, and tells them apart.")
+    id: str | None = setting(None, "A column of unique ids, which identify rows across files.")
     horizon: Count = setting(1, "With lags: how many steps ahead to forecast.")
 
     @property
@@ -98,11 +99,7 @@ class ForestSettings(Section):
 class Recipe(ForestSettings, DataSettings, Roles):
     """Everything that shapes a model. A change to any of it calls for a full retrain."""
 
-    kind: Kind = setting("extra-trees", 'The forest: "extra-trees", "nonlinear" or "id3".')
-
-    @property
-    def is_regression(self) -> bool:
-        return self.kind == "nonlinear"
+    kind: str = setting("extra-trees", 'The forest: "extra-trees", "nonlinear" or "id3".')
 
 
 class GateSettings(Section):
@@ -113,7 +110,7 @@ class GateSettings(Section):
     new_class_recall: Share = setting(0.5, "The least recall of a new class.")
     error_rise: Annotated[float, Field(ge=0)] = setting(0.02, "Regression: how far the error may rise.")
     earlier_error_rise: Annotated[float, Field(ge=0)] = setting(
-        0.25, "Regression by time: the same, on the rows held out before a batch."
+        0.25, "Regression by time: the same, on the rows from before a batch."
     )
 
 
@@ -130,8 +127,8 @@ class DeviceSettings(Section):
 
 
 class Settings(Recipe):
-    holdout_share: Annotated[float, Field(gt=0, le=0.5)] = setting(0.2, "The share of each class held out.")
-    holdout_max_per_class: Count = setting(3000, "The most held-out rows of a class.")
+    holdout_share: Annotated[float, Field(gt=0, le=0.5)] = setting(0.2, "A fold's share of the rows.")
+    holdout_max_per_class: Count = setting(3000, "The most rows of a class that are scored.")
     min_class_rows: Annotated[int, Field(ge=3)] = setting(
         10, "A new label waits until it has this many rows."
     )
@@ -147,6 +144,10 @@ class Settings(Recipe):
     gates: GateSettings = GateSettings()
     device: DeviceSettings = DeviceSettings()
     files: ReadOptions = ReadOptions()
+
+    @property
+    def folds(self) -> int:
+        return min(round(1 / self.holdout_share), _MOST_FOLDS)
 
     @property
     def recipe(self) -> Recipe:

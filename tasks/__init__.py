@@ -1,1 +1,1 @@
-"""The pipeline's steps, one a file."""
+"""Prefect tasks: one step of the pipeline a file. Each takes values and returns a value."""

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from regrow.errors import InputError
-from regrow.rules.identity import replaced_by
+from regrow.rules.identity import earlier_forms
 from regrow.schemas.catalog import Batch, Event
 from regrow.schemas.settings import differences
-from regrow.store.arrays import version_rows
-from regrow.store.draft import Draft
-from regrow.store.ledger import DTYPES, mark
-from regrow.tasks.step import step
+from regrow.store.change import Change, Move, to_try
+from regrow.store.folder import DamagedFile
+from regrow.store.snapshot import Snapshot
+from regrow.store.versions import ROWS, VersionRows
+from regrow.tasks.step import task
 from regrow.wording import counted, listed
 
 
-def find_batch(draft: Draft, name: str) -> Batch:
+def find_batch(snapshot: Snapshot, name: str) -> Batch:
     """By its number, or by the name of its file."""
-    batches = draft.catalog.batches
+    batches = snapshot.catalog.batches
     found = [each for each in batches if name == str(each.number)]
     found = found or [
         each for each in batches if each.source.name == name.replace("\\", "/").rpartition("/")[2]
@@ -28,106 +28,107 @@ def find_batch(draft: Draft, name: str) -> Batch:
             f"Batches {listed(each.number for each in found)} all came as {name!r}. Give one's number."
         )
     if not found:
-        raise InputError(f"There is no batch {name!r} in {draft.folder.path}. `regrow status` lists them.")
+        raise InputError(f"There is no batch {name!r} in {snapshot.folder.path}. `regrow status` lists them.")
     return found[0]
 
 
-@step("Withdrawing rows")
-def withdraw_rows(draft: Draft, batch: Batch) -> bool:
-    """Take a batch out, and put back the rows it replaced. Tells whether the published version had it."""
-    rows = draft.rows
-    ids = np.flatnonzero((rows["batch"] == batch.number) & (rows["state"] != "withdrawn"))
-    if not len(ids):
-        return False
-    in_use = bool((rows["state"].iloc[ids] == "accepted").any())
-    older = rows.iloc[replaced_by(rows, ids)]
-    mark(rows, ids, "withdrawn")
-    _put_back(rows, older[older["state"] == "superseded"], in_use)
+@task(name="Withdrawing rows")
+def withdraw_rows(snapshot: Snapshot, batch: Batch) -> Change:
+    """Take a batch out, and put back the latest form of each row that nothing else replaces."""
+    rows = snapshot.rows
+    leaving = (rows["batch"] == batch.number) & (rows["state"] != "withdrawn")
+    if not len(ids := np.flatnonzero(leaving)):
+        return Change()
+    standing = earlier_forms(rows, np.flatnonzero(rows["state"].isin(["accepted", "held"]) & ~leaving))
+    older = earlier_forms(rows, ids).query("state == 'superseded' and reason != 'taken back'")
+    back = older.drop(standing.index, errors="ignore").drop_duplicates("key", keep="last")
+    in_use = back["key"].isin(rows.loc[leaving & (rows["state"] == "accepted"), "key"]) & (
+        back["reason"] == "corrected"
+    )
     text = f"Withdrew batch {batch.number} ({batch.source.name}, {counted(len(ids), 'row')})."
-    draft.catalog.history.append(Event(kind="withdrawn", text=text, batches=[batch.number]))
-    draft.outcome.changes.append(text)
-    return in_use
+    return Change(
+        moves=[
+            Move(ids, "withdrawn"),
+            Move(back.index[in_use], "accepted"),
+            to_try(back.index[~in_use], "retry"),
+        ],
+        events=[Event(kind="withdrawn", text=text, batches=[batch.number])],
+        changes=[text],
+    )
 
 
-def _put_back(rows: pd.DataFrame, superseded: pd.DataFrame, in_use: bool) -> None:
-    """The latest form of each row that no standing row replaces any more."""
-    standing = np.flatnonzero(rows["state"].isin(["accepted", "held"]))
-    orphans = superseded[~superseded.index.isin(replaced_by(rows, standing))]
-    latest = orphans[orphans["batch"] == orphans.groupby("key")["batch"].transform("max")]
-    was_accepted = (latest["reason"] == "corrected") & in_use
-    mark(rows, latest.index[was_accepted], "accepted")
-    mark(rows, latest.index[~was_accepted], "held", "not tried yet", "new")
-
-
-@step("Readmitting rows")
-def readmit_rows(draft: Draft, names: Sequence[str]) -> None:
-    for batch in [find_batch(draft, name) for name in names]:
-        out = (draft.rows["batch"] == batch.number) & draft.rows["state"].isin(["rolled_back", "withdrawn"])
-        if not out.any():
-            raise InputError(f"Batch {batch.number} has no rolled-back or withdrawn rows. Check its number.")
-        mark(draft.rows, out, "held", "not tried yet", "new")
-        corrected = draft.rows.index.isin(
-            replaced_by(draft.rows, np.flatnonzero(draft.rows["state"] == "accepted"))
+@task(name="Readmitting rows")
+def readmit_rows(snapshot: Snapshot, names: Sequence[str]) -> Change:
+    """They face every check again."""
+    rows, numbers = snapshot.rows, [find_batch(snapshot, name).number for name in names]
+    out = rows["state"].isin(["rolled_back", "withdrawn"]) | rows["hold"].isin(["rejected", "doubted"])
+    if empty := set(numbers) - set(rows.loc[out, "batch"].unique()):
+        raise InputError(
+            f"Batch {min(empty)} has no rolled-back, withdrawn or rejected rows. Check its number."
         )
-        mark(draft.rows, out & corrected, "superseded", "replaced")
+    ids = np.flatnonzero(out & rows["batch"].isin(numbers))
+    outdated = earlier_forms(rows, np.union1d(ids, snapshot.in_state("accepted", "held")))
+    outdated = outdated[outdated.index.isin(ids) | (outdated["state"] == "held")]
+    return Change(moves=[to_try(ids), Move(outdated.index, "superseded", reason="replaced")])
 
 
-@step("Rolling back")
-def roll_back(draft: Draft, to: int | None) -> None:
-    """Make an earlier version current, with exactly the rows and sides that it had."""
-    catalog, rows, leaving = draft.catalog, draft.rows, draft.folder.manifest()
-    number = to or leaving.parent
-    if number is None:
-        raise InputError(f"Version {leaving.version} is the first, so there is none to go back to.")
-    if number == leaving.version:
-        return
-    sides = _sides_to_restore(draft, number)
-    draft.folder.read("model.onnx", number)  # a damaged version must not become current
-    dropped = (rows["state"] == "accepted") & (sides == 0)
-    mark(rows, dropped, "rolled_back")
-    mark(rows, sides > 0, "accepted")
-    rows["side"] = pd.Categorical.from_codes(sides, dtype=DTYPES["side"])
-    batches = sorted(rows.loc[dropped, "batch"].unique().tolist())
-    text = f"Rolled back from version {leaving.version} to {number}."
+@task(name="Rolling back")
+def roll_back(snapshot: Snapshot, to: int | None) -> Change:
+    """Make an earlier version current, with the rows that it had. The one it leaves may be damaged."""
+    folder, rows = snapshot.folder, snapshot.rows
+    leaving = snapshot.catalog.versions[folder.version - 1]
+    if not (number := to or leaving.parent):
+        raise InputError(f"Version {leaving.number} is the first, so there is none to go back to.")
+    if number == leaving.number:
+        return Change()
+    accepted = _rows_to_restore(snapshot, number)
+    folder.read("model.onnx", number)  # a damaged version must not become current
+    outdated = earlier_forms(rows, accepted).query("state in ['accepted', 'held', 'rolled_back']")
+    dropped = np.setdiff1d(snapshot.in_state("accepted"), np.union1d(accepted, outdated.index))
+    text, batches = f"Rolled back from version {leaving.number} to {number}.", snapshot.batches_of(dropped)
     if batches:
         readmit = " ".join(f"--readmit {each}" for each in batches)
-        text += (
-            f" Set aside {counted(int(dropped.sum()), 'row')}; `regrow update {readmit}` brings them back."
-        )
-    _restore_settings(draft, number)
-    catalog.version = number
-    catalog.history.append(Event(kind="rolled back", text=text, version=number, batches=batches))
-    draft.outcome.changes.append(text)
-    draft.commit(save_settings=True)
+        text += f" Set aside {counted(len(dropped), 'row')}; `regrow update {readmit}` brings them back."
+    why = np.where(outdated["state"] == "accepted", "corrected", "replaced")
+    return _restored_settings(snapshot, number) + Change(
+        moves=[
+            Move(dropped, "rolled_back"),
+            Move(accepted, "accepted"),
+            Move(outdated.index, "superseded", reason=why),
+        ],
+        events=[Event(kind="rolled back", text=text, version=number, batches=batches)],
+        catalog={"version": number},
+        changes=[text],
+    )
 
 
-def _sides_to_restore(draft: Draft, number: int) -> np.ndarray:
-    kept = [each.number for each in draft.catalog.versions if each.checksums]
+def _rows_to_restore(snapshot: Snapshot, number: int) -> np.ndarray:
+    folder, withdrawn = snapshot.folder, snapshot.in_state("withdrawn")
+    kept = [each.number for each in reversed(snapshot.catalog.versions) if each.checksums]
     if number not in kept:
         raise InputError(
-            f"Version {number} is not kept in {draft.folder.path}. Use --to with one of {listed(kept[::-1])}."
+            f"Version {number} is not kept in {folder.path}. Use --to with one of {listed(kept)}."
         )
-    withdrawn = np.flatnonzero(draft.rows["state"] == "withdrawn")
 
-    def sides_of(version: int) -> np.ndarray:
-        sides = version_rows(draft.folder, version).sides
-        return np.pad(sides, (0, len(draft.rows) - len(sides)))
+    def accepted(version: int) -> np.ndarray:
+        return VersionRows.read(folder.read(ROWS, version)).accepted
 
-    if sides_of(number)[withdrawn].any():
+    if np.isin(withdrawn, accepted(number)).any():
         clean = [
-            each
-            for each in kept[::-1]
-            if each != draft.catalog.version and not sides_of(each)[withdrawn].any()
+            each for each in kept if each != folder.version and not np.isin(withdrawn, accepted(each)).any()
         ]
         fix = f"Use --to with one of {listed(clean)}." if clean else "So does every other kept version."
         raise InputError(f"Version {number} holds rows that have been withdrawn. {fix}")
-    return sides_of(number)
+    return accepted(number)
 
 
-def _restore_settings(draft: Draft, number: int) -> None:
+def _restored_settings(snapshot: Snapshot, number: int) -> Change:
     """Otherwise the next update would retrain under the very settings that were rolled back."""
-    leaving, wanted = draft.folder.manifest().settings, draft.folder.manifest(number).settings
-    edited = differences(leaving, draft.settings)
-    if names := [name for name in differences(leaving, wanted) if name not in edited]:
-        draft.change_settings({name: getattr(wanted, name) for name in names})
-        draft.note(f"The setting {listed(names)} went back with it in regrow.toml.")
+    try:
+        edited = differences(snapshot.folder.manifest().settings, snapshot.settings)
+    except DamagedFile:
+        edited = []
+    wanted = snapshot.folder.manifest(number).settings
+    names = [name for name in differences(snapshot.settings, wanted) if name not in edited]
+    notices = [f"The setting {listed(names)} went back with it in regrow.toml."] if names else []
+    return Change(settings={name: getattr(wanted, name) for name in names}, notices=notices)

@@ -1,36 +1,45 @@
 """Choose the columns that rows are validated and trained on."""
 
-import numpy as np
+from collections.abc import Iterable
+
 import pandas as pd
 
 from regrow.errors import InputError
 from regrow.preprocessing.cells import typed
 from regrow.schemas.facts import Columns
-from regrow.store.draft import Draft
+from regrow.store.change import Change
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.validate import review
 from regrow.wording import listed, suggestion
 
 MOSTLY_EMPTY = 0.5
 
 
-def current_columns(draft: Draft, retrain: bool = False) -> Columns:
-    """The published version's columns, unless a retrain or a change of settings reopens the question."""
-    published = draft.published()
-    if published and published.settings == draft.settings.recipe and not retrain:
-        return published.columns
-    columns = _choose(draft)
+def settle_columns(
+    snapshot: Snapshot, retrain: bool = False, first_rows: Iterable[pd.DataFrame] = ()
+) -> tuple[Columns, Change]:
+    """The published version's, unless a retrain or other settings reopen the question, and what follows."""
+    published = snapshot.published
+    if published and published.settings == snapshot.settings.recipe and not retrain:
+        return published.columns, review(snapshot, published.columns)
     before = published.columns if published else Columns(numbers=[], texts=[])
+    columns = _choose(
+        snapshot, [*first_rows, *snapshot.raw(snapshot.in_state("accepted", "held", "quarantined"))]
+    )
     columns.optional = [
-        name for name in before.optional if name in columns.names and draft.settings.eliminate
+        name for name in before.optional if name in columns.names and snapshot.settings.eliminate
     ]
-    for name, why in columns.left_out.items():
-        if name not in before.left_out:
-            draft.note(f"Left out the column {name!r}: {why}.")
-    return columns
+    notices = [
+        f"Left out the column {name!r}: {why}."
+        for name, why in columns.left_out.items()
+        if name not in before.left_out
+    ]
+    return columns, Change(notices=notices) + review(snapshot, columns)
 
 
-def _choose(draft: Draft) -> Columns:
-    settings, survey = draft.settings, draft.survey
-    _check_names(draft)
+def _choose(snapshot: Snapshot, raws: list[pd.DataFrame]) -> Columns:
+    settings, survey = snapshot.settings, snapshot.survey
+    _check_names(snapshot)
     left_out = {
         name: f"{look} (the setting `keep` overrides this)"
         for name, look in survey.identifiers.items()
@@ -39,13 +48,12 @@ def _choose(draft: Draft) -> Columns:
     names = [name for name in survey.types if name not in left_out and name not in settings.ignore]
     numbers = [name for name in names if survey.types[name] == "number" and name not in settings.text]
     texts = [name for name in names if name not in numbers]
-    ids = np.flatnonzero(draft.rows["state"].isin(["accepted", "held", "quarantined"]))
-    gaps = pd.Series(0, names)
-    for raw in draft.raw(ids):
+    gaps, rows = pd.Series(0, names), sum(map(len, raws))
+    for raw in raws:
         cells = typed(raw, numbers, texts, settings.missing_markers)
         gaps += pd.concat([cells[numbers].isna().sum(), (cells[texts] == "").sum()])
-    for name, count in gaps[gaps > MOSTLY_EMPTY * len(ids)].items():
-        left_out[name] = f"it is empty in {count / len(ids):.0%} of the rows"
+    for name, count in gaps[gaps > MOSTLY_EMPTY * rows].items():
+        left_out[name] = f"it is empty in {count / rows:.0%} of the rows"
     if set(names) <= set(left_out) and not settings.lags:
         why = (
             "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
@@ -61,10 +69,10 @@ def _choose(draft: Draft) -> Columns:
     )
 
 
-def _check_names(draft: Draft) -> None:
+def _check_names(snapshot: Snapshot) -> None:
     """A misspelt `ignore` would leave a leaking column in the model."""
-    settings = draft.settings
-    known = [*draft.survey.types, *settings.role_columns]
+    settings = snapshot.settings
+    known = [*snapshot.survey.types, *settings.role_columns]
     for setting in ("ignore", "keep", "text", "decimals", "bins"):
         for name in getattr(settings, setting):
             if name not in known:

@@ -1,34 +1,33 @@
-"""Write the candidate as ONNX, in the first profile that fits the device."""
+"""Write a model as ONNX, in the first profile that fits the device."""
 
 from typing import NamedTuple
 
 from regrow.errors import InputError
-from regrow.export.columns import add_encoding
-from regrow.export.convert import add_estimator
 from regrow.export.graph import Graph
 from regrow.export.profiles import PROFILES, profiles_for
 from regrow.export.runtime import measure
-from regrow.preprocessing.cells import thinned
-from regrow.preprocessing.encode import graph_inputs
-from regrow.schemas.gates import Gate
+from regrow.prediction import run_onnx
+from regrow.rules.class_gates import judged
+from regrow.schemas.dataset import Dataset
 from regrow.schemas.settings import DeviceSettings
-from regrow.tasks.plan import Candidate
-from regrow.tasks.step import step
+from regrow.schemas.verdict import Check, Gate
+from regrow.stages.inputs import graph_inputs
+from regrow.tasks.model import Model
+from regrow.tasks.step import task
 from regrow.wording import listed
 
-_TIMED_ROWS = 200
+_CHECKED_ROWS = 2000
 
 
-class Export(NamedTuple):
-    model: bytes
+class Candidate(NamedTuple):
+    """A model with its file, not yet judged."""
+
+    dataset: Dataset
+    model: Model
+    onnx: bytes
     profile: str
-    gates: list[Gate]  # one for each budget that the user has set
-    advice: str = ""
-
-    @property
-    def load(self) -> float:
-        """How many times over its tightest budget the file is."""
-        return max(((gate.after or 0) / (gate.before or 1) for gate in self.gates), default=0)
+    gates: list[Gate]  # of the file: its agreement with the forest, and each budget that the user has set
+    load: float  # how many times over its tightest budget the file is
 
 
 def device_profiles(device: DeviceSettings) -> list[str]:
@@ -49,58 +48,74 @@ def device_profiles(device: DeviceSettings) -> list[str]:
     return [device.profile] if device.profile else profiles
 
 
-@step("Exporting")
-def export(candidate: Candidate) -> Export:
-    settings, tried = candidate.plan.settings, []
-    for profile in device_profiles(settings.device):
+@task(name="Exporting")
+def export(dataset: Dataset, model: Model) -> Candidate:
+    """If no profile fits, the one that comes nearest."""
+    some, forest, tried = dataset.sample(_CHECKED_ROWS), model.shipped, []
+    for profile in device_profiles(model.settings.device):
         graph = Graph()
-        features = add_encoding(graph, candidate.encoding)
-        add_estimator(graph, candidate.forest, features, profile, candidate.labels or None)
-        model = graph.model().SerializeToString()
-        tried.append(Export(model, profile, _device_gates(candidate, model, profile)))
-        if tried[-1].load <= 1:
-            return tried[-1]
-    nearest = min(tried, key=lambda each: each.load)
-    # A tenth is spared, because part of the cost does not shrink with the trees.
-    trees = int(0.9 * settings.n_estimators / nearest.load)
-    advice = (
-        f"About {trees} trees would fit: set n_estimators = {trees}."
-        if trees
-        else "Not even one tree fits: set max_depth."
+        model.kind.to_onnx(graph, forest, model.chain.to_onnx(graph), profile, model.labels)
+        content = graph.model().SerializeToString()
+        gates = _device_gates(model, some, content, profile)
+        load = max(((gate.after or 0) / (gate.before or 1) for gate in gates), default=0)
+        tried.append(Candidate(dataset, model, content, profile, gates, load))
+        if load <= 1:
+            break
+    best = min(tried, key=lambda each: each.load)
+    outputs = run_onnx(best.onnx, some.inputs, model.chain.inputs)
+    agree = model.kind.agrees(forest, model.examples(some), model.labels, outputs)
+    detail = "the ONNX file agrees with its forest"
+    parity = Gate(
+        code=Check.EXPORT,
+        result=judged(not agree.all(), True),
+        after=agree.mean(),
+        rows=len(agree),
+        detail=detail,
     )
-    return nearest._replace(advice=advice)
+    return best._replace(gates=[parity, *best.gates])
 
 
-def _device_gates(candidate: Candidate, model: bytes, profile: str) -> list[Gate]:
-    device = candidate.plan.settings.device
+def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> list[Gate]:
+    device = model.settings.device
     if not (device.max_size_mb or device.max_memory_mb or device.max_latency_ms):
         return []
-    plan = candidate.plan
-    # Different rows, since one row over and over would stay in the cache.
-    some = candidate.trained[thinned(len(candidate.trained), _TIMED_ROWS)]
-    rows = plan.inputs(some, plan.columns, plan.window)
-    footprint = measure(model, graph_inputs(rows, candidate.encoding), memory=bool(device.max_memory_mb))
+    footprint = measure(
+        content, graph_inputs(some.inputs, model.chain.inputs), memory=bool(device.max_memory_mb)
+    )
     figures = {
-        "size": (device.max_size_mb, footprint.size_mb + _manifest_allowance_mb(candidate), "MB"),
-        "memory": (device.max_memory_mb, footprint.memory_mb or 0, "MB"),
-        "latency": (device.max_latency_ms, footprint.latency_ms, "ms a row"),
+        Check.DEVICE_SIZE: (
+            device.max_size_mb,
+            footprint.size_mb + _manifest_allowance_mb(model, some),
+            "MB",
+        ),
+        Check.DEVICE_MEMORY: (device.max_memory_mb, footprint.memory_mb or 0, "MB"),
+        Check.DEVICE_LATENCY: (device.max_latency_ms, footprint.latency_ms, "ms a row"),
     }
     return [
         Gate(
-            name=f"device {name}",
-            result="pass" if figure <= budget else "fail",
+            code=code,
+            result=judged(figure > budget, True),
             before=budget,
             after=figure,
+            is_share=False,
             detail=f"budget and figure in {unit}; profile {profile}",
         )
-        for name, (budget, figure, unit) in figures.items()
+        for code, (budget, figure, unit) in figures.items()
         if budget
     ]
 
 
-def _manifest_allowance_mb(candidate: Candidate) -> float:
+def _manifest_allowance_mb(model: Model, dataset: Dataset) -> float:
     """The manifest joins the file after the gates, because it records them. This is more than it takes."""
-    plan, labels = candidate.plan, "".join(candidate.labels).encode()
-    parts = (candidate.encoding, plan.columns, plan.columns, plan.settings)
-    described = sum(len(part.model_dump_json().encode()) for part in parts)
-    return (2 * described + 3 * len(labels) + 250 * len(candidate.labels) + 3000) / 1e6
+    parts = (
+        model.chain.inputs,
+        *model.chain.stages.values(),
+        dataset.columns,
+        dataset.columns,
+        model.settings,
+    )
+    described, labels = (
+        sum(len(part.model_dump_json().encode()) for part in parts),
+        "".join(model.labels).encode(),
+    )
+    return (1.5 * described + 4 * len(labels) + 350 * len(model.labels) + 4000) / 1e6

@@ -1,95 +1,188 @@
-"""Tell a file's new rows from those that have been received before."""
-
-from pathlib import Path
+"""Tell a file's new rows and corrections from the rows that have been received before."""
 
 import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
+from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
+from regrow.preprocessing.labels import replaced
 from regrow.rules import identity
-from regrow.rules.hashing import answers, code_bits, describe_readings, mixed, number_bits
-from regrow.schemas.catalog import Source
-from regrow.store.draft import Draft
-from regrow.tasks.plan import typed_rows
-from regrow.wording import counted
+from regrow.rules.hashing import code_bits, describe_readings, id_bits
+from regrow.rules.identity import NO_ROW, Matches
+from regrow.rules.spellings import merged_spellings
+from regrow.schemas.catalog import Batch
+from regrow.store.batches import row_ids
+from regrow.store.change import Change, Move, NewBatch, to_try
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.read import File
+from regrow.tasks.step import task
+from regrow.tasks.validate import Validated, quarantine_notes
+from regrow.wording import counted, listed, shortened
 
-_CLASHES_THAT_MARK_A_FILE = 10
-_MOVED = 0.1  # of a column's spread
+_ROWS_COMPARED = 1000
 
 
-def recognise(
-    draft: Draft, path: Path, table: pd.DataFrame, entries: pd.DataFrame
-) -> tuple[np.ndarray, Source]:
-    """Give the entries their keys. Tells which of them are new, and describes the file."""
-    survey, batches = draft.survey, draft.catalog.batches
-    entries["readings"] = _stored_readings(draft, table, entries)
-    identities = _identities(draft, path, table, entries)
-    source = identity.trace_file(path.name, identities, answers(entries, survey), batches, draft.rows["key"])
-    distinct = bool(survey.key_columns) or survey.identifies(table.columns)
-    entries["key"] = identities if distinct else identity.place_keys(identities, source.origin)
-    repeats = identity.standing_repeats(entries, draft.rows, source, batches, survey)
-    if not distinct and identity.is_sorted_copy(source, batches):
-        repeats = pd.Series("accepted", entries.index)
-    if count := int(repeats.notna().sum()):
-        draft.note(f"{path.name}: {counted(count, 'row')} had been received before, and count once.")
-    if count := int(repeats.isin(["withdrawn", "rolled_back"]).sum()):
-        draft.note(
-            f"{path.name}: {count:,} of them stay withdrawn or rolled back; --readmit brings a batch back."
+@task(name="Recognising rows")
+def recognise(snapshot: Snapshot, validated: Validated) -> Change:
+    """The new rows and the corrections become a batch, held until they have been tried."""
+    file, table, survey, stored = validated.file, validated.table, snapshot.survey, snapshot.rows
+    entries, notices = _entries(snapshot, validated)
+    telling = survey.identifies(table.columns)
+    found = identity.match(
+        file.path.name, entries, stored, snapshot.catalog.batches, survey, telling, file.replace
+    )
+    _refuse_guesswork(snapshot, validated, entries, found)
+    again = _sent_afresh(stored, found)
+    new, replaces = (found.repeats == NO_ROW) | again, np.where(again, found.repeats, found.replaces)
+    change = Change(inbox=dict([file.inbox] if file.inbox else []), notices=notices)
+    change += _about_repeats(snapshot, file, stored.iloc[found.repeats[~new]])
+    if file.holdout and not new.any() and not any(each.holdout for each in snapshot.catalog.batches):
+        raise InputError(
+            f"Every row of {file.path} is also a training row. Give --holdout a file of other rows."
         )
-    return repeats.isna().to_numpy(), source
+    if not new.any():
+        return change
+    number = len(snapshot.catalog.batches) + 1
+    batch = Batch(
+        number=number,
+        path=str(file.path.absolute()),
+        first_row=len(stored),
+        rows=new.sum(),
+        source=found.source,
+        holdout=file.holdout,
+    )
+    ids, replaces = row_ids(batch).to_numpy(), replaces[new]
+    keys = np.where(replaces == NO_ROW, ids, np.append(stored["key"], 0)[replaces])
+    entries = entries[new].assign(batch=number, key=keys).set_axis(row_ids(batch))
+    change += Change(batches=[NewBatch(batch, table[new].set_axis(row_ids(batch)), entries)])
+    after, valid = snapshot.after(change), (entries["state"] == "held").to_numpy()
+    # An accepted row stands until its correction is published. More rows of a label are new evidence for it.
+    outdated = identity.earlier_forms(after.rows, ids[valid]).query(
+        "state in ['held', 'quarantined', 'rolled_back']"
+    )
+    due = (after.rows["hold"] == "rejected") & after.classes.isin(after.classes.iloc[ids[valid]].unique())
+    moves = [to_try(np.flatnonzero(due), "retry"), Move(outdated.index, "superseded", reason="replaced")]
+    return (
+        change
+        + Change(moves=moves, notices=validated.notices)
+        + quarantine_notes(after, ids[~valid], len(ids))
+    )
 
 
-def _stored_readings(draft: Draft, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
+def _entries(snapshot: Snapshot, validated: Validated) -> tuple[pd.DataFrame, list[str]]:
+    """The ledger's entry for each row, and a note on any label that was respelt."""
+    settings, table, valid = snapshot.settings, validated.table, validated.reasons == ""
+    entries = describe_readings(table, snapshot.survey).assign(
+        **kind_of(settings).entries(table[settings.target].reset_index(drop=True)),
+        line=table.index,
+        place=np.arange(len(table)),
+        time=validated.times,
+        group=code_bits(table[settings.group]) if settings.group else np.uint64(0),
+        id=id_bits(table[settings.id]) if settings.id else np.uint64(0),
+        state=pd.Categorical.from_codes(valid.astype(int), ["quarantined", "held"]),
+        hold=pd.Categorical.from_codes(valid.astype(int), ["none", "untried"]),
+        reason=np.where(valid, "not tried yet", validated.reasons),
+        doubt="none",
+    )
+    merged = _spellings(snapshot, table, entries["label"])
+    read_as = shortened(f"{typed_as!r} as {label!r}" for typed_as, label in merged.items())
+    entries = entries.assign(
+        label=replaced(entries["label"], merged), readings=_readings(snapshot, table, entries)
+    )
+    return entries, [f"{validated.file.path.name}: read the label {read_as}."] if merged else []
+
+
+def _spellings(snapshot: Snapshot, table: pd.DataFrame, labels: pd.Series) -> dict[str, str]:
+    survey, known = snapshot.survey, snapshot.rows.loc[snapshot.rows["state"] != "withdrawn", "label"]
+    names = [name for name in survey.readings if name in table and name not in survey.identifiers]
+    numbers, texts = ([name for name in names if survey.types[name] == kind] for kind in ("number", "text"))
+
+    def readings(label: str) -> pd.DataFrame:
+        raws = [
+            table[(labels == label).to_numpy()],
+            *snapshot.raw(known.index[known == label][-_ROWS_COMPARED:]),
+        ]
+        return pd.concat([typed(raw, numbers, texts, snapshot.settings.missing_markers) for raw in raws])
+
+    arriving, stored = (each.value_counts().to_dict() for each in (labels, known))
+    return merged_spellings(arriving, stored, readings, snapshot.settings.min_class_rows)
+
+
+def _readings(snapshot: Snapshot, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
     """A copy of a stored row takes its hash, although it has been re-rounded or has lost a column."""
-    survey, stored = draft.survey, draft.rows
+    survey, stored = snapshot.survey, snapshot.rows
     absent = [name for name in survey.readings if name not in table]
     if not (absent and len(stored) and survey.identifies(table.columns)):
         return identity.snapped_readings(entries, stored, survey)
-    raws = (raw.drop(columns=absent, errors="ignore") for raw in draft.raw(stored.index.to_numpy()))
+    raws = (raw.drop(columns=absent, errors="ignore") for raw in snapshot.raw(stored.index.to_numpy()))
     narrowed = pd.concat(describe_readings(raw, survey) for raw in raws)["readings"]
     first = ~narrowed.duplicated().to_numpy()
     places = pd.Index(narrowed[first]).get_indexer(entries["readings"])
     return np.where(places >= 0, stored["readings"].to_numpy()[first][places], entries["readings"])
 
 
-def _identities(draft: Draft, path: Path, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
-    """A row is known by its id or time where it has one, else by its readings."""
-    settings, group = draft.settings, entries["group"].to_numpy()
-    time = number_bits(entries["time"].to_numpy(), wide=True)
-    by_readings = mixed(entries["readings"].to_numpy(), group, time)
-    if not draft.survey.key_columns:
-        return by_readings
-    key, present = (
-        (code_bits(table[settings.id]), table[settings.id] != "")
-        if settings.id
-        else (time, entries["time"].notna())
-    )
-    keys = np.where(present, mixed(key, group), by_readings)
-    clashing = _clashing(draft, table, entries.assign(key=keys))
-    what = f"{counted(len(clashing), 'row')} with the {draft.survey.key_columns[0]!r} of a stored row"
-    if len(clashing) >= max(_CLASHES_THAT_MARK_A_FILE, len(table) / 2):
+def _refuse_guesswork(
+    snapshot: Snapshot, validated: Validated, entries: pd.DataFrame, found: Matches
+) -> None:
+    """An id must be one row's. Under --replace, so must a time."""
+    settings, file = snapshot.settings, validated.file
+    column = settings.id or settings.time
+    if file.replace and not column:
         raise InputError(
-            f"{path} has {what} but quite other readings. "
-            "Correct that column, or use --group in a new model folder."
+            "--replace finds rows by their id or time, and this folder has neither. Use `withdraw`."
         )
-    if len(clashing):
-        draft.note(f"{path.name}: {what} but quite other readings are taken as other rows.")
-    keys[clashing] = by_readings[clashing]
-    return keys
+    if not column or not (settings.id or file.replace):
+        return
+    stored = snapshot.rows.iloc[snapshot.in_state("accepted", "held")].drop_duplicates("key")
+    theirs, ours = pd.Series(identity.slots(stored)), entries.assign(slot=identity.slots(entries))
+    named = (ours["id"] > 0) if settings.id else (ours["slot"] > 0)
+    fresh = named & (found.repeats == NO_ROW)
+    twice = (
+        ours.drop_duplicates(["slot", "readings"]).duplicated("slot").reindex(ours.index, fill_value=False)
+    )
+    shared = fresh & (twice | (ours["slot"].isin(theirs[theirs.duplicated()]) & file.replace))
+    taken = fresh & (found.replaces == NO_ROW) & ours["slot"].isin(theirs)
+    if (clashing := shared if shared.any() else taken).any():
+        values = listed(validated.table[column][clashing.to_numpy()].unique().tolist(), 5)
+        whose = "another row" if shared.any() else "a stored row"
+        mend = (
+            "Correct that column."
+            if shared.any()
+            else "If they are mended, send them with `regrow update --replace`."
+        )
+        raise InputError(
+            f"{file.path} has {counted(clashing.sum(), 'row')} with the {column!r} of {whose} but other "
+            f"readings: {values}. {mend} If each machine or file starts again, "
+            "train a new model folder with --group."
+        )
 
 
-def _clashing(draft: Draft, table: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
-    """The places of rows that share only a key with a stored one, as after a clock change."""
-    survey, stored = draft.survey, draft.rows
-    stored = stored[stored["key"].isin(entries["key"]) & stored["state"].isin(["accepted", "held"])]
-    theirs = stored[["key", "readings"]].drop_duplicates("key", keep="last").reset_index(names="row")
-    pairs = theirs.merge(entries[["key", "readings"]].reset_index(names="place"), on="key")
-    pairs = pairs[pairs["readings_x"] != pairs["readings_y"]]
-    numbers = [name for name, column in survey.readings.items() if column.continuous and name in table]
-    if pairs.empty or not numbers:
-        return np.empty(0, np.int64)
-    old = typed_rows(draft, pairs["row"].unique(), numbers, []).loc[pairs["row"]].to_numpy()
-    new = typed(table.iloc[pairs["place"]], numbers, [], []).to_numpy()
-    moved = np.abs(new - old) > _MOVED * np.array([survey.readings[name].spread for name in numbers])
-    return pairs["place"].to_numpy()[moved.mean(axis=1) >= 0.5]
+def _sent_afresh(stored: pd.DataFrame, found: Matches) -> np.ndarray:
+    """Which repeats count as new after all: those of a held or withdrawn batch that this file has mended."""
+    repeated, corrected = stored.index.isin(found.repeats), stored.index.isin(found.replaces)
+    held, withdrawn = stored["hold"].isin(["rejected", "doubted"]), stored["state"] == "withdrawn"
+    mended = held & stored["batch"].isin(stored.loc[held & ~repeated, "batch"])
+    put_right = withdrawn & stored["batch"].isin(stored.loc[withdrawn & corrected, "batch"])
+    outlived = stored["key"].duplicated(keep="last")
+    return np.append(mended | (put_right & ~outlived), False)[found.repeats]
+
+
+def _about_repeats(snapshot: Snapshot, file: File, repeated: pd.DataFrame) -> Change:
+    if repeated.empty:
+        return Change()
+    name, rows = file.path.name, snapshot.rows
+    notices = [f"{name}: {counted(len(repeated), 'row')} had been received before, and count once."]
+    if len(out := repeated[repeated["state"].isin(["withdrawn", "rolled_back"])]):
+        readmit = " ".join(f"--readmit {each}" for each in out["batch"].unique())
+        notices.append(
+            f"{name}: {len(out):,} of them stay withdrawn or rolled back; "
+            f"`regrow update {readmit}` brings them back."
+        )
+    if held := repeated["hold"].isin(["rejected", "doubted"]).sum():
+        notices.append(f"{name}: {held:,} of them stay held; `regrow status` says why.")
+    # A file that is changed back takes back the corrections of its own that are still waiting.
+    named = [each.number for each in snapshot.catalog.batches if each.source.name == name]
+    waiting = rows[(rows["state"] == "held") & rows["batch"].isin(named) & rows["key"].isin(repeated["key"])]
+    taken_back = waiting.index.difference(repeated.index)
+    return Change(moves=[Move(taken_back, "superseded", reason="taken back")], notices=notices)

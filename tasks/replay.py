@@ -1,36 +1,49 @@
-"""Bring back the published forest with its replay buffer, where an increment can build on it."""
+"""Bring back the published forest with its replay buffer, and grow it by an increment."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from regrow.schemas.facts import Encoding
-from regrow.schemas.settings import differences
-from regrow.store.arrays import version_rows
-from regrow.store.forests import published_forest
-from regrow.store.ledger import on_side
-from regrow.tasks.plan import Candidate, Plan
-from regrow.tasks.step import step
-from regrow.wording import listed
+from regrow.kinds.registry import kind_of
+from regrow.schemas.dataset import Dataset
+from regrow.stages.chain import Chain
+from regrow.store.snapshot import Snapshot
+from regrow.store.versions import FOREST, ROWS, VersionRows
+from regrow.tasks.model import Model, folds_of, stored_forest
+from regrow.tasks.step import task
 
 
-@step("Loading the forest and its replay buffer")
-def replay(plan: Plan) -> Candidate | None:
-    """None if the forest would have to unlearn rows, or was grown under other settings."""
-    folder, published = plan.draft.folder, plan.draft.published()
-    if published is None:
+@task(name="Loading the forest and its replay buffer")
+def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
+    """None if the forest would have to unlearn rows, or was grown under other settings or folds."""
+    published, settings = snapshot.published, snapshot.settings
+    if not (published and kind_of(settings).increments):
         return None
-    if changed := differences(published.settings, plan.settings):
-        plan.draft.note(f"The setting {listed(changed)} has changed, which calls for a full retrain.")
+    if (published.settings, published.folds) != (settings.recipe, dataset.folds):
         return None
-    trained = version_rows(folder).trained
-    if published.kind != "extra-trees" or not np.isin(trained, on_side(plan.rows, "training")).all():
+    stored, folds = VersionRows.read(snapshot.read(ROWS)), dataset.training.rows["fold"]
+    if not (
+        np.isin(stored.accepted, dataset.rows.index).all()
+        and (folds.reindex(stored.trained) == stored.folds).all()
+    ):
         return None
-    return Candidate(
-        plan=plan,
-        method="increment",
-        forest=published_forest(folder, published, plan.settings.n_jobs),
-        encoding=Encoding(**{name: getattr(published, name) for name in Encoding.model_fields}),
-        labels=published.labels,
-        trained=trained,
-        chosen=published.forest,
-        eliminated=published.columns.optional,
+    forest = stored_forest(published, snapshot.read(FOREST), settings.n_jobs)
+    chain, chosen = Chain.of(published), published.forest
+    return Model(
+        settings, chain, forest, published.labels, "increment", stored.trained, chosen, published.chosen_on
     )
+
+
+@task(name="Growing the forest")
+def increment(dataset: Dataset, model: Model) -> Model:
+    fresh = dataset.where(dataset.rows["trains"] & ~dataset.rows.index.isin(model.trained))
+    model = replace(
+        model,
+        chain=model.chain.extended(fresh.inputs),
+        labels=model.kind.labels(dataset.training.rows["target"], model.labels),
+        trained=np.concatenate([model.trained, fresh.rows.index]),
+    )
+    if len(fresh.rows):
+        X, y, _ = model.examples(fresh)
+        model.forest.partial_fit(X, y, folds=folds_of(fresh))
+    return model.judged_on(model.examples(dataset.where(dataset.rows["judged"])))

@@ -1,110 +1,114 @@
-"""Fit the encoding, and choose the features and how many a split tries, on out-of-bag error."""
+"""Fit the stages, and choose the features and how many a split tries, on out-of-bag error."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from regrow.errors import InputError
 from regrow.forests.selection import OOBFeatureSelector, choose_feature_count
-from regrow.preprocessing.cells import thinned
-from regrow.preprocessing.encode import encode
-from regrow.preprocessing.fitting import fit_encoding
+from regrow.kinds.base import Examples
+from regrow.kinds.registry import kind_of
 from regrow.preprocessing.labels import renamed
-from regrow.preprocessing.windows import column_behind
-from regrow.rules.screening import giveaways
-from regrow.store.forests import new_forest
-from regrow.tasks.compare import value_notices
-from regrow.tasks.plan import Candidate, Plan
-from regrow.tasks.step import step
+from regrow.sampling import thinned
+from regrow.schemas.dataset import Dataset
+from regrow.schemas.manifest import Manifest
+from regrow.schemas.settings import Settings, differences
+from regrow.stages.base import Training
+from regrow.stages.chain import Chain
+from regrow.tasks.model import Model, new_forest, trees_to_grow
+from regrow.tasks.step import task
 from regrow.wording import listed
 
 _SCREENED_ROWS = 5000
-MOST_NODES_A_TREE = 80_000
+_GROWTH_THAT_REOPENS_A_CHOICE = 1.5
 
 
-class Examples(NamedTuple):
-    X: np.ndarray
-    y: np.ndarray
-
-
-@step("Choosing features")
-def select(plan: Plan, chosen: dict[str, Any]) -> tuple[Candidate, Examples]:
-    """A candidate ready to be fitted, and what to fit it on. Parameters in `chosen` are not chosen again."""
-    settings, table = plan.settings, plan.table("training")
-    if len(table) < 2:
-        raise InputError(
-            f"Too few rows follow {settings.lags} evenly spaced ones to learn from. Lower `lags`."
-        )
-    labels = [] if settings.is_regression else _labels(plan, table)
-    encoding = fit_encoding(table, settings)
-    forest = new_forest(settings, encoding, settings.n_jobs)
-    candidate = Candidate(
-        plan, "full training", forest, encoding, labels, table.index.to_numpy(), dict(chosen), []
-    )
-    X, y = encode(table, encoding), plan.targets(table, labels)
-    _screen(candidate, table, y)
+@task(name="Choosing features")
+def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> tuple[Model, Examples]:
+    """A model ready to be fitted, and what to fit it on."""
+    training, kind = dataset.training, kind_of(settings)
+    known = renamed(pd.Series(published.labels if published else [], dtype="str"), settings.labels)
+    labels, ids = kind.labels(training.rows["target"], list(known)), training.rows.index.to_numpy()
+    y = kind.coded(training.rows["target"], labels)
+    how = Training(settings, y, {}, kind.nearest_values, kind.one_hot)
+    model = Model(settings, Chain.fit(training.inputs, how), None, labels, "full training", ids, {}, len(ids))
     if settings.eliminate:
-        X = _eliminate(candidate, X, y)
-    if settings.max_features is None and not chosen:
-        best, candidate.curves["Features tried at a split"] = choose_feature_count(candidate.forest, X, y)
-        candidate.chosen["max_features"] = best
-    candidate.forest.set_params(**candidate.chosen)
-    if not (settings.is_regression or settings.min_samples_leaf or chosen):
-        _bound_the_trees(candidate, X, y)
-    return candidate, Examples(X, y)
+        model = _eliminated(model, training, how)
+    examples, changed = (
+        model.examples(training),
+        differences(published.settings, settings) if published else [],
+    )
+    chosen_on = (published.chosen_on or len(ids)) if published else 0
+    # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
+    if (
+        published
+        and set(changed) <= {"random_state"}
+        and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
+    ):
+        model = replace(model, chosen=published.forest, chosen_on=chosen_on)
+    else:
+        model = _with_choices(model, examples)
+    if changed:
+        model = _noting(model, f"The setting {listed(changed)} has changed, which calls for a full retrain.")
+    forest = new_forest(
+        settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees_to_grow(settings), **model.chosen
+    )
+    return _noting(
+        replace(model, forest=forest), *(() if published else _leaks(model, training, y))
+    ), examples
 
 
-def _labels(plan: Plan, table: pd.DataFrame) -> list[str]:
-    """Old labels keep their order, and new ones follow."""
-    published, present = plan.draft.published(), set(plan.classes.iloc[table.index].unique())
-    old = renamed(pd.Series(published.labels if published else [], dtype="str"), plan.settings.labels)
-    return [label for label in dict.fromkeys([*old, *sorted(present)]) if label in present]
+def _noting(model: Model, *notices: str) -> Model:
+    return replace(model, notices=(*model.notices, *notices))
 
 
-def _screen(candidate: Candidate, table: pd.DataFrame, y: np.ndarray) -> None:
-    plan, some = candidate.plan, thinned(len(table), _SCREENED_ROWS)
-    if not plan.window and (leaks := giveaways(table.iloc[some], y[some], plan.settings.is_regression)):
-        candidate.notices.append(
-            f"The column {listed(leaks)} gives the target away on its own. "
+def _with_choices(model: Model, examples: Examples) -> Model:
+    """The seed is fixed here, so that the user's changes only the trees."""
+    settings = model.settings
+    forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, random_state=0)
+    if settings.max_features is None:
+        best, curve = choose_feature_count(forest, examples.X, examples.y)
+        model = replace(
+            model, chosen={"max_features": best}, curves=model.curves | {"Features tried at a split": curve}
+        )
+    if not settings.min_samples_leaf:
+        bounds = model.kind.bounds(forest.set_params(**model.chosen), examples)
+        model = _noting(replace(model, chosen=model.chosen | bounds.chosen), *bounds.notices)
+    return model
+
+
+def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
+    """Drop the inputs that have no feature left, so that a device is no longer asked for them.
+
+    The rows that give evidence have no say, or the choice would flatter it.
+    """
+    judging = training.rows["fold"].isin(training.rows.loc[training.rows["judged"], "fold"].unique())
+    X, y, _ = model.examples(training if judging.all() else training.where(~judging))
+    forest = new_forest(model.settings, model.chain, n_jobs=model.settings.n_jobs, random_state=0)
+    selector = OOBFeatureSelector(forest).fit(X, y)
+    kept = set(np.array(model.chain.sources, object)[selector.get_support()])
+    dropped = [name for name in training.inputs if name not in kept]
+    chain = Chain.fit(training.inputs.drop(columns=dropped), how)
+    model = replace(model, chain=chain, curves={"Features kept by elimination": selector.curve_})
+    return _noting(model, f"Elimination dropped {listed(dropped)}.") if dropped else model
+
+
+def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
+    """What would make a first version's score better than its answers will be."""
+    settings, some = model.settings, thinned(len(y), _SCREENED_ROWS)
+    told: dict[str, list[str]] = {}
+    for name, cells in training.inputs.iloc[some].items() if len(y) >= 20 and not training.window else ():
+        if what := model.kind.leak(cells, y[some], model.labels):
+            told.setdefault(what, []).append(name)
+    for what, names in told.items():
+        yield (
+            f"The column {listed(names)} gives {what} away on its own. "
             "If a device will not have it, leave it out with --ignore."
         )
-    if not plan.window:
-        candidate.notices += [
-            f"Holdout: {text}" for text in value_notices(plan.table("holdout"), candidate.encoding)
-        ]
-
-
-def _bound_the_trees(candidate: Candidate, X: np.ndarray, y: np.ndarray) -> None:
-    """A million noisy rows would grow a file of gigabytes. Larger leaves give up little but the noise."""
-    size = 1
-    while 2 * len(y) > MOST_NODES_A_TREE * size:
-        trial = clone(candidate.forest).set_params(n_estimators=1, min_samples_leaf=size).fit(X, y)
-        if len(trial.trees_.nodes) <= MOST_NODES_A_TREE:
-            break
-        size = int(np.ceil(size * len(trial.trees_.nodes) / MOST_NODES_A_TREE))
-    if size > 1:
-        candidate.chosen["min_samples_leaf"] = size
-        candidate.forest.set_params(min_samples_leaf=size)
-        candidate.notices.append(
-            f"Leaves have at least {size} rows, to keep the file small. Set min_samples_leaf to choose."
+    if training.ordered and not (settings.time or settings.group):
+        yield (
+            "Neighbouring rows resemble each other, as the rows of a recording do. If a column has the time, "
+            "the recording or the machine, name it with --time or --group in a new model folder: the score "
+            "is then surer to hold for new recordings."
         )
-
-
-def _eliminate(candidate: Candidate, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Drop the inputs that have no feature left, so that a device is no longer asked for them."""
-    plan, encoding = candidate.plan, candidate.encoding
-    selector = OOBFeatureSelector(candidate.forest).fit(X, y)
-    behind = np.array([each.name for each in encoding.feature_inputs], object)
-    kept = set(behind[selector.get_support()])
-    dropped = [name for name in encoding.input_names if name not in kept]
-    encoding.numeric_inputs = [each for each in encoding.numeric_inputs if each.name in kept]
-    encoding.text_inputs = [each for each in encoding.text_inputs if each.name in kept]
-    used = set(map(column_behind, kept)) if plan.window else kept
-    candidate.eliminated = [name for name in plan.columns.names if name not in used]
-    candidate.forest = new_forest(plan.settings, encoding, plan.settings.n_jobs)
-    candidate.curves["Features kept by elimination"] = selector.curve_
-    if dropped:
-        candidate.notices.append(f"Elimination dropped {listed(dropped)}.")
-    return X[:, [name in kept for name in behind]]

@@ -1,26 +1,24 @@
 """Keep the destination in `device.ship_to` on the published version."""
 
 from regrow.errors import InputError
-from regrow.store.draft import Draft
+from regrow.store.change import Change
 from regrow.store.shipping import ship_published, shipment
-from regrow.tasks.step import step
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.step import task
 
 
-def ship_if_due(draft: Draft) -> None:
-    if (due := shipment(draft.folder, draft.settings)) and due != draft.catalog.shipped:
-        _ship(draft, due)
-
-
-@step("Shipping")
-def _ship(draft: Draft, due: str) -> None:
-    device = draft.settings.device
+def ship_if_due(snapshot: Snapshot) -> Change:
+    """`snapshot` is committed: devices must never get a version that the folder could still lose."""
+    due, version = shipment(snapshot.folder, snapshot.settings), snapshot.catalog.version
+    if due in (None, snapshot.catalog.shipped):
+        return Change()
     try:
-        where = ship_published(draft.folder, device.ship_to or "", device.name)
+        return Change(catalog={"shipped": due}, changes=[f"Shipped version {version} to {_ship(snapshot)}."])
     except (InputError, OSError) as error:
-        draft.outcome.errors.append(
-            f"Version {draft.catalog.version} was not shipped; the next run will try again. {error}"
-        )
-        return
-    draft.catalog.shipped = due
-    draft.commit()
-    draft.outcome.changes.append(f"Shipped version {draft.catalog.version} to {where}.")
+        return Change(errors=[f"Version {version} was not shipped; the next run will try again. {error}"])
+
+
+@task(name="Shipping", retries=3, retry_delay_seconds=2)
+def _ship(snapshot: Snapshot) -> str:
+    device = snapshot.settings.device
+    return ship_published(snapshot.folder, device.ship_to or "", device.name)

@@ -1,131 +1,197 @@
-"""Send rows with missing, infinite or mistyped cells to quarantine, each with its reason."""
+"""Check rows against the pandera schemas. A missing, infinite or mistyped cell quarantines its row."""
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from regrow.digits import precision_of
 from regrow.errors import InputError
+from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import LARGEST, mistyped, typed
-from regrow.rules.identity import replaced_by
+from regrow.preprocessing.survey import holds_numbers
+from regrow.schemas import rows as schemas
 from regrow.schemas.facts import Columns
-from regrow.schemas.rows import failing_cells, row_schema
 from regrow.schemas.settings import Settings, fingerprint
-from regrow.store.draft import Draft
-from regrow.store.ledger import mark
-from regrow.tasks.plan import classes_of
-from regrow.tasks.step import step
+from regrow.stages.lags import input_name
+from regrow.store.change import Change, Move, to_try
+from regrow.store.snapshot import Snapshot
+from regrow.tables.cells import to_times
+from regrow.tasks.read import File
+from regrow.tasks.step import task
 from regrow.wording import counted, listed, shortened
 
 
-@step("Validating")
-def validate(draft: Draft, ids: np.ndarray, columns: Columns) -> None:
-    rows, problems = draft.rows, _problems(draft, ids, columns)
-    _refuse_to_lose_a_class(draft, ids, problems)
-    reasons = (
-        ("; " + problems["column"] + ": " + problems["what"]).astype(object).groupby(problems["row"]).sum()
-    )
-    was_invalid = (rows["state"] == "quarantined").to_numpy()
-    valid = ids[~np.isin(ids, reasons.index)]
-    mark(rows, valid[was_invalid[valid]], "held", "not tried yet", "new")
-    mark(rows, reasons.index, "quarantined")
-    rows.loc[reasons.index, "reason"] = reasons.astype("str").str[2:]
-    stale = replaced_by(rows, valid)
-    mark(
-        rows,
-        stale[rows["state"].iloc[stale].isin(["held", "quarantined", "rolled_back"])],
-        "superseded",
-        "replaced",
-    )
-    _report(draft, problems[~was_invalid[problems["row"]]])
+class Validated(NamedTuple):
+    file: File
+    table: pd.DataFrame  # as it was read
+    times: np.ndarray
+    reasons: np.ndarray  # for quarantine; "" for a valid row
+    notices: list[str]
 
 
-def validate_untried(draft: Draft, columns: Columns) -> None:
-    if len(ids := np.flatnonzero(draft.rows["queue"] == "new")):
-        validate(draft, ids, columns)
-
-
-def review_stored_rows(draft: Draft, columns: Columns) -> None:
-    """Under changed settings, every row gets another look, and rejected ones another try."""
-    published, settings_hash = draft.published(), fingerprint(draft.settings)
-    changed = draft.catalog.settings_hash != settings_hash
-    if changed or (published and published.columns != columns):
-        validate(
-            draft, np.flatnonzero(draft.rows["state"].isin(["accepted", "held", "quarantined"])), columns
+@task(name="Validating")
+def validate(snapshot: Snapshot, file: File, table: pd.DataFrame, columns: Columns) -> Validated:
+    settings, name, times = snapshot.settings, file.path.name, _times(snapshot, file, table)
+    known = set(snapshot.classes[snapshot.rows["state"] != "withdrawn"].unique())
+    kind_of(settings).check_targets(table[settings.target], known, settings, name)
+    reasons = _reasons(table, times, columns, settings)
+    notices = list(_unfamiliar(snapshot, table[reasons == ""], columns))
+    if strangers := [each for each in table if each not in [*snapshot.survey.types, *settings.role_columns]]:
+        notices.append(
+            f"the column {listed(strangers)} is not used, as the folder's first rows did not have it."
         )
-    if changed:
-        draft.rows.loc[draft.rows["queue"] == "rejected", "queue"] = "retry"
-        draft.catalog.settings_hash = settings_hash
+    return Validated(file, table, times, reasons, [f"{name}: {each}" for each in notices])
 
 
-def _problems(draft: Draft, ids: np.ndarray, columns: Columns) -> pd.DataFrame:
-    """One line for each bad cell."""
-    schema = row_schema(columns, draft.settings, LARGEST)
-    found = [pd.DataFrame({"row": ids[:0], "column": "", "what": ""})]
-    for raw in draft.raw(ids):
-        cells = _checked_cells(raw, draft.rows["time"], columns, draft.settings)
-        for name, bad in failing_cells(schema, cells).items():
-            what = np.where(cells.loc[bad, name].isna(), "missing", "infinite").astype(object)
-            if name in raw and cells[name].dtype == float:
-                what[mistyped(raw.loc[bad, name])] = (
-                    "not a time" if name == draft.settings.time else "not a number"
-                )
-            found.append(pd.DataFrame({"row": bad, "column": name, "what": what}))
-    return pd.concat(found, ignore_index=True).astype({"column": "str", "what": "str"})
+def reconsider(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
+    """Quarantine those of these stored rows that are invalid now, and release those that no longer are."""
+    if not len(ids):
+        return Change()
+    rows = snapshot.rows
+    reasons = np.concatenate(
+        [
+            _reasons(raw, rows["time"].to_numpy()[raw.index], columns, snapshot.settings)
+            for raw in snapshot.raw(ids)
+        ]
+    )
+    invalid, was_invalid = reasons != "", (rows["state"].iloc[ids] == "quarantined").to_numpy()
+    moves = [to_try(ids[was_invalid & ~invalid]), Move(ids[invalid], "quarantined", reason=reasons[invalid])]
+    change = Change(moves=moves)
+    return change + quarantine_notes(snapshot.after(change), ids[invalid & ~was_invalid], len(ids))
 
 
-def _checked_cells(raw: pd.DataFrame, times: pd.Series, columns: Columns, settings: Settings) -> pd.DataFrame:
-    """Typed cells. A gap is NaN and a typo is infinite, so that filling gaps does not excuse typos."""
-    numbers, texts = list(columns.numbers), [*columns.texts, *filter(None, [settings.group])]
-    (numbers if settings.is_regression else texts).append(settings.target)
+def review(snapshot: Snapshot, columns: Columns) -> Change:
+    """Under changed settings or columns, unused rows get another look, and rejected ones another try."""
+    settings_hash, published = fingerprint(snapshot.settings), snapshot.published
+    changed = snapshot.catalog.settings_hash != settings_hash
+    if not changed and (not published or published.columns == columns):
+        return Change()
+    again = to_try(snapshot.on_hold("rejected", "doubted"), "retry")
+    change = Change(moves=[again], catalog={"settings_hash": settings_hash}) if changed else Change()
+    return change + reconsider(snapshot, snapshot.in_state("held", "quarantined"), columns)
+
+
+def quarantine_notes(snapshot: Snapshot, ids: np.ndarray, out_of: int) -> Change:
+    """Notes on rows that have just gone to quarantine, or a refusal if most of a class has."""
+    rows, notices = snapshot.rows.iloc[ids], []
+    if len(rows):
+        _refuse_to_lose_a_class(snapshot, rows, out_of)
+    for batch, found in rows.groupby("batch"):
+        causes = shortened(
+            f"{column} {what} ({count:,})" for (column, what), count in _causes(found).most_common()
+        )
+        notices.append(
+            f"{snapshot.file_name(batch)}: quarantined {counted(len(found), 'row')}, "
+            f"the first at line {found['line'].min()}: {causes}."
+        )
+    return Change(notices=notices)
+
+
+def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, settings: Settings) -> np.ndarray:
+    """A gap is NaN and a typo is infinite, so that filling gaps does not excuse typos."""
+    raw, as_text = raw.reset_index(drop=True), kind_of(settings).text_columns(settings)
+    numbers = [*columns.numbers, *({settings.target} - set(as_text))]
+    texts = [*columns.texts, *filter(None, [settings.group]), *as_text]
     cells = typed(raw, numbers, texts, settings.missing_markers)
-    for name in numbers:
-        if name in raw and (typos := mistyped(raw[name])).any():
-            cells[name] = cells[name].mask(typos, np.inf)
+    typos = {name: mistyped(raw[name]) for name in [*numbers, settings.time] if name in raw}
+    for name in [name for name in numbers if name in typos and typos[name].any()]:
+        cells[name] = cells[name].mask(typos[name], np.inf)
     for name in texts:
         cells[name] = cells[name].mask(cells[name] == "")
     if settings.time:
         cells[settings.time] = times
-    return cells
+    failures = schemas.failing_cells(schemas.row_schema(cells, columns, settings, LARGEST), cells)
+    reasons = np.full(len(raw), "", object)
+    for name, rows in failures.groupby("column", sort=False)["row"]:
+        bad = np.unique(rows.to_numpy(np.int64))
+        what = np.where(cells[name].iloc[bad].isna(), "missing", "infinite").astype(object)
+        if name in typos:
+            what[typos[name][bad]] = "not a time" if name == settings.time else "not a number"
+        reasons[bad] += np.where(reasons[bad] == "", "", "; ").astype(object) + f"{name}: " + what
+    return reasons
 
 
-def _refuse_to_lose_a_class(draft: Draft, ids: np.ndarray, problems: pd.DataFrame) -> None:
-    if problems.empty:
+def _unfamiliar(snapshot: Snapshot, raw: pd.DataFrame, columns: Columns) -> Iterator[str]:
+    """Notes on cells that are valid, but unlike the published version's training rows."""
+    if not (published := snapshot.published) or raw.empty:
         return
-    settings, classes = draft.settings, classes_of(draft.rows, draft.settings)
-    unlabelled = problems.loc[problems["column"] == settings.target, "row"]
-    if len(unlabelled) == len(ids) and not draft.catalog.version:
+    # In a forecast, a column is described by its latest lag.
+    column_of = {
+        input_name(name, 0) if published.window else name: name for name in columns.names if name in raw
+    }
+    numbers, texts = (
+        [each.model_copy(update={"name": column_of[each.name]}) for each in inputs if each.name in column_of]
+        for inputs in (published.numeric_inputs, published.text_inputs)
+    )
+    cells = typed(
+        raw, [each.name for each in numbers], [each.name for each in texts], snapshot.settings.missing_markers
+    )
+    cells = cells.reset_index(drop=True).replace({each.name: "" for each in texts}, np.nan)
+    failures = schemas.failing_cells(schemas.familiar_schema(numbers, texts), cells)  # type: ignore[arg-type]
+    precisions = {each.name: each.precision for each in published.numeric_inputs}
+
+    def examples(name: str, values: pd.Series) -> str:
+        return f"{listed(values.unique().tolist(), 3)} in {counted(len(values), 'row')}"
+
+    def decimals(name: str, values: pd.Series) -> str:
+        before = precisions[input_name(name, 0) if published.window else name]
+        found = precision_of(cells[name].dropna().to_numpy())
+        return "{} decimals, not {}".format(*("many" if each is None else each for each in (found, before)))
+
+    for check, what, detail in (
+        (schemas.KNOWN_VALUE, "values not seen in training", examples),
+        (schemas.IN_RANGE, "readings far outside the training range", examples),
+        (schemas.AS_PRECISE, "another precision than in training", decimals),
+    ):
+        found = failures[failures["check"] == check].groupby("column", sort=False)["value"]
+        if len(found):
+            yield f"{what} in {shortened(f'{name} ({detail(name, values)})' for name, values in found)}."
+
+
+def _times(snapshot: Snapshot, file: File, table: pd.DataFrame) -> np.ndarray:
+    if not (name := snapshot.settings.time):
+        return np.full(len(table), np.nan)
+    times, numbered = to_times(table[name], file.options.day_first), snapshot.survey.numbered_time
+    if (dated := np.isfinite(times)).any() and holds_numbers(table[name][dated]) != numbered:
+        now, before = ("dates", "numbers") if numbered else ("numbers", "dates")
+        raise InputError(
+            f"The column {name!r} in {file.path} holds {now}, unlike the stored rows. Save it as {before}."
+        )
+    return times
+
+
+def _causes(rows: pd.DataFrame) -> Counter[tuple[str, ...]]:
+    """How many of these quarantined rows have each fault in each column."""
+    found: Counter[tuple[str, ...]] = Counter()
+    for reason, count in rows["reason"].value_counts().items():
+        found.update({cause.rpartition(": ")[::2]: count for cause in reason.split("; ")})
+    return found
+
+
+def _refuse_to_lose_a_class(snapshot: Snapshot, lost: pd.DataFrame, out_of: int) -> None:
+    settings, classes = snapshot.settings, snapshot.classes
+    labelled = lost[(lost["label"] != "") | np.isfinite(lost["value"])]
+    if len(lost) == out_of and labelled.empty and not snapshot.version:
         raise InputError(
             f"The target {settings.target!r} is empty in every row. Fill it in, or check --target."
         )
-    if problems["row"].nunique() == len(ids) >= settings.min_class_rows:
-        raise _too_many_invalid(f"All {len(ids):,} rows", problems)
-    counted_rows = draft.rows["state"].isin(["accepted", "held"]) & ~draft.rows.index.isin(unlabelled)
-    problems = problems[counted_rows.to_numpy()[problems["row"]]]
-    totals, lost = classes[counted_rows].value_counts(), classes[problems["row"].unique()].value_counts()
-    for label, count in lost.items():
-        if count > totals[label] / 2 and (
-            totals[label] >= settings.min_class_rows or count == counted_rows.sum()
-        ):
-            cells = problems[(classes[problems["row"]] == label).to_numpy()]
-            whose = f" of the class {label!r}" if label else ""
-            raise _too_many_invalid(f"{count:,} of the {counted(totals[label], 'row')}{whose}", cells)
-
-
-def _too_many_invalid(rows: str, cells: pd.DataFrame) -> InputError:
-    return InputError(
-        f"{rows} have cells that are {' or '.join(cells['what'].unique())} in "
-        f"{listed(cells['column'].value_counts().index)}. "
-        'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
-    )
-
-
-def _report(draft: Draft, problems: pd.DataFrame) -> None:
-    for number, found in problems.groupby(draft.rows["batch"].to_numpy()[problems["row"]]):
-        counts = Counter(found["column"] + " " + found["what"]).most_common()
-        causes = shortened(f"{cause} ({count:,})" for cause, count in counts)
-        name = draft.catalog.batches[number - 1].source.name
-        draft.note(
-            f"{name}: quarantined {counted(found['row'].nunique(), 'row')}, "
-            f"the first at line {draft.rows['line'][found['row'].min()]}: {causes}."
+    whose, left = {}, classes.iloc[snapshot.in_state("accepted", "held")].value_counts()
+    if len(lost) == out_of >= settings.min_class_rows:
+        whose[f"All {out_of:,} rows"] = lost
+    for label, rows in labelled.groupby(classes):
+        total = len(rows) + left.get(label, 0)
+        if len(rows) > total / 2 and (total >= settings.min_class_rows or left.empty):
+            whose[
+                f"{len(rows):,} of the {counted(total, 'row')}" + (label and f" of the class {label!r}")
+            ] = rows
+    for what, rows in whose.items():
+        names, faults = (
+            list(dict.fromkeys(part)) for part in zip(*dict(_causes(rows).most_common()), strict=True)
+        )
+        raise InputError(
+            f"{what} have cells that are {' or '.join(faults)} in {listed(names)}. "
+            'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
         )

@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from regrow.cli.main import main
-from regrow.store.arrays import version_rows
 from regrow.store.folder import ModelFolder
-from regrow.store.ledger import read_ledger
+from regrow.store.snapshot import Snapshot
+from regrow.store.versions import EVIDENCE, FOREST, ROWS, VersionRows, read_evidence
+from regrow.tasks.model import stored_forest
 
 SENSORS = [f"s{number}" for number in range(6)]
 _CENTRES = {"normal": None, "bearing": 0, "gear": 1, "cavitation": 2, "imbalance": 3, "looseness": 4}
@@ -164,12 +165,29 @@ class Plant:
 
     @property
     def ledger(self):
-        folder = self.folder
-        return read_ledger(folder.ledger_path, folder.catalog)
+        return Snapshot.of(self.folder).rows
 
     @property
     def trained(self):
-        return version_rows(self.folder).trained
+        return self.folds.index.to_numpy()
+
+    @property
+    def folds(self):
+        """Of the rows that the forest was trained on, by row id."""
+        kept = VersionRows.read(self.folder.read(ROWS))
+        return pd.Series(kept.folds, kept.trained)
+
+    @property
+    def evidence(self):
+        return read_evidence(self.folder.read(EVIDENCE))
+
+    @property
+    def forest(self):
+        return stored_forest(self.manifest, self.folder.read(FOREST), 1)
+
+    def counts(self, *states):
+        counts = self.status["rows"]
+        return tuple(counts[state] for state in states)
 
     def gate(self, name, label=None):
         (found,) = [gate for gate in self.manifest.gates if (gate.name, gate.label) == (name, label)]

@@ -1,8 +1,10 @@
 """Model folders written by a release open, whole, in every later one. Never regenerate these files.
 
 Each archive has a folder, the file it was trained on, a file it has not seen, and its answers to that one.
+Those in `1-in-use` also have a quarantined row, a corrected one and held ones, with their files.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,34 +13,68 @@ import pandas as pd
 import pytest
 
 from regrow.prediction import Predictor
-from regrow.preprocessing.encode import encode
-from regrow.store.forests import published_forest
+from regrow.schemas.catalog import FORMAT
+from regrow.store.ledger import read_ledger
 from regrow.tables.options import ReadOptions
 from tests.plant import Plant
 
+KINDS = ["extra-trees", "id3", "nonlinear"]
+in_use = pytest.mark.parametrize("plant", [f"1-in-use/{kind}" for kind in KINDS], indirect=True)
 
-@pytest.fixture(params=["extra-trees", "id3", "nonlinear"])
+
+@pytest.fixture(params=[f"{archives}/{kind}" for archives in ("1", "1-in-use") for kind in KINDS])
 def plant(request, tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / "1" / f"{request.param}.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parent / f"{request.param}.zip", tmp_path)
     return Plant(tmp_path)
 
 
-def test_its_file_and_its_forest_still_give_the_same_answers(plant):
+def assert_same_answers(plant):
     expected = pd.read_csv(plant.home / "answers.csv")["prediction"].tolist()
     plant.run("status", "--verify")
     assert plant.predict(plant.home / "later.csv")["prediction"].tolist() == pytest.approx(expected)
-    (chunk,) = Predictor(plant.folder, ReadOptions()).read(plant.home / "later.csv")
-    answers = published_forest(plant.folder, plant.manifest, 1).predict(encode(chunk.inputs, plant.manifest))
-    labels = plant.manifest.labels
+    predictor, labels = Predictor(plant.folder, ReadOptions()), plant.manifest.labels
+    (chunk,) = predictor.read(plant.home / "later.csv")
+    answers = plant.forest.predict(predictor.chain.transform(chunk.inputs))
     assert list(np.array(labels)[answers] if labels else answers) == pytest.approx(expected, abs=1e-4)
 
 
-def test_its_rows_are_still_recognised_and_it_still_learns(plant):
+def test_its_file_and_its_forest_still_give_the_same_answers(plant):
     before = plant.snapshot()
-    plant.update(plant.home / "first.csv")
+    assert_same_answers(plant)
     assert plant.snapshot() == before
+
+
+def test_its_rows_are_still_recognised(plant):
+    counts, version = plant.status["rows"], plant.status["version"]
+    for name in ("first.csv", "corrected.csv", "held.csv"):
+        if (plant.home / name).exists():
+            plant.update(plant.home / name)
+    assert (plant.status["rows"], plant.status["version"]) == (counts, version)
+
+
+def test_it_takes_an_update_and_rolls_back(plant):
+    version, states = plant.status["version"], plant.ledger["state"]
     plant.update(plant.home / "later.csv")
-    assert plant.manifest.parent == 1
-    assert plant.manifest.method == ("increment" if plant.manifest.kind == "extra-trees" else "full training")
+    assert (plant.manifest.parent, plant.folder.catalog.format) == (version, FORMAT)
+    assert sorted(plant.trained) == list(np.flatnonzero(plant.ledger["state"] == "accepted"))
     plant.run("rollback")
+    assert_same_answers(plant)
+    assert plant.ledger["state"][: len(states)].equals(states)
     plant.run("explain")
+    plant.update("--readmit", "later.csv")
+
+
+@in_use
+def test_it_keeps_every_rows_state_and_reason(plant):
+    assert plant.status["rows"] == json.loads((plant.home / "rows.json").read_text())
+    for _ in ("before the migration", "after it"):
+        ledger = read_ledger(plant.folder.ledger_path, plant.folder.catalog)
+        ((batch, line, reason),) = ledger.query("state == 'quarantined'")[["batch", "line", "reason"]].values
+        assert (batch, line) == (1, 9) and "missing" in reason
+        plant.run("train")
+
+
+@in_use
+def test_withdrawing_its_correction_restores_the_row(plant):
+    plant.run("withdraw", "corrected.csv")
+    assert plant.ledger["state"][3] == "accepted" and plant.counts("superseded", "withdrawn") == (0, 1)

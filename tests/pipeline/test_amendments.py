@@ -2,7 +2,8 @@
 
 import json
 
-from regrow.store.arrays import version_rows
+import pandas as pd
+
 from tests.plant import first_rows, rows, stack
 
 
@@ -49,12 +50,11 @@ def test_a_rollback_takes_settings_and_corrections_back_with_it(trained):
     assert (trained.manifest.method, trained.manifest.settings.n_estimators) == ("increment", 20)
 
 
-def test_a_withdrawn_batch_leaves_the_forest_buffer_and_holdout_for_good(trained):
+def test_a_withdrawn_batch_leaves_the_forest_and_the_evidence_for_good(trained):
     trained.update(trained.save(rows("cavitation", label="oops"), "wrong.csv"))
     trained.update(rows("imbalance"))
     trained.run("withdraw", "wrong.csv")
-    kept = version_rows(trained.folder)
-    assert not kept.sides[450:600].any() and not set(range(450, 600)) & {*kept.trained, *kept.replay}
+    assert not set(range(450, 600)) & {*trained.trained, *trained.evidence.index}
     assert trained.status["classes"] == ["bearing", "gear", "normal", "imbalance"]
     assert "withdrawn. Use --to with one of 1." in trained.run("rollback", status=2).err
     trained.run("rollback", "--to", "1")
@@ -102,7 +102,7 @@ def test_old_versions_are_deleted_but_never_rows(trained):
     assert len(list((trained.model / "batches").iterdir())) == 4
     assert "not kept" in trained.run("rollback", "--to", "1", status=2).err
     trained.run("train")
-    assert len(trained.trained) == 408
+    assert len(trained.trained) == 510
 
 
 def test_a_setting_ships_every_publish_and_rollback(trained):
@@ -128,4 +128,30 @@ def test_withdrawing_does_not_publish_settings_that_the_gates_have_not_passed(tr
     trained.edit("# min_samples_leaf =", "min_samples_leaf = 500")
     trained.run("withdraw", "2")
     assert trained.manifest.score["accuracy"] > 0.95
-    assert "`regrow train` applies it" in trained.update().out
+    assert "`regrow train`, apply it" in trained.update().out
+
+
+def test_a_rejected_retrain_leaves_the_rows_as_they_were(plant):
+    table = first_rows()
+    plant.train(table.assign(s4=table.s4.mask(table.index % 50 == 0)))
+    ledger, settings = plant.ledger, (plant.model / "regrow.toml").read_text()
+    plant.run("train", "--set", "missing=fill", "--set", "max_depth=1", "--ignore", "s0", status=3)
+    pd.testing.assert_frame_equal(plant.ledger, ledger)
+    assert (plant.model / "regrow.toml").read_text() == settings
+    assert "Nothing new" in plant.update().out and plant.counts("quarantined") == (9,)
+
+
+def test_the_version_to_roll_back_to_is_kept(trained):
+    trained.edit("keep_versions = 50", "keep_versions = 2")
+    trained.update(rows("cavitation"))
+    trained.run("rollback")
+    trained.update(rows("imbalance"))
+    trained.run("rollback")
+    assert trained.status["version"] == 1
+
+
+def test_rollback_leaves_a_damaged_version(trained):
+    trained.update(rows("cavitation"))
+    (trained.model / "versions/2/manifest.json").unlink()
+    trained.run("rollback")
+    assert trained.status["version"] == 1

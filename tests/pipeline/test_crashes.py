@@ -17,7 +17,7 @@ from tests.plant import Plant, rows, stack
 KILLS = int(os.environ.get("REGROW_KILLS", "4"))
 # Says when its imports are done, so that the kills land in the update itself.
 UPDATE = (
-    "import sys, regrow.flows.update, regrow.flows.updating, regrow.cli.main as cli; "
+    "import sys, regrow.flows.prepare, regrow.flows.train, regrow.tasks.line, regrow.cli.main as cli; "
     "print('ready', flush=True); sys.stdin.readline(); cli.main()"
 )
 
@@ -42,7 +42,7 @@ def copy_of(plant, name):
 
 
 def mixed_batch():
-    """Its update commits twice: a rejection, then a version."""
+    """Its update makes both a rejection and a version."""
     batch = stack([rows("cavitation"), rows("normal", 300, seed=1, label="shaft")])
     return batch.assign(s0=batch.s0.mask(batch.index == 0))
 
@@ -80,7 +80,7 @@ def test_a_failure_at_every_write(trained, monkeypatch):
 def test_an_interrupted_first_training_can_be_run_again(plant, monkeypatch):
     table = stack([rows("normal"), rows("gear")])
     with monkeypatch.context() as patch:
-        patch.setattr("regrow.store.draft.write_settings", lambda *_: open(plant.home / "no/such/place"))  # noqa: PTH123, SIM115
+        patch.setattr("regrow.store.commit.write_settings", lambda *_: open(plant.home / "no/such/place"))  # noqa: PTH123, SIM115
         plant.train(table, status=1)
     plant.train(table)
     assert plant.status["rows"]["received"] == 300
@@ -143,6 +143,7 @@ def test_two_updates_at_once_both_apply(trained):
         "versions/1/manifest.json",
         "versions/1/forest.npz.zst",
         "versions/1/rows.npz.zst",
+        "versions/1/evidence.parquet",
     ],
 )
 def test_a_damaged_file_is_named(trained, name):
@@ -151,7 +152,7 @@ def test_a_damaged_file_is_named(trained, name):
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
     before = trained.snapshot()
-    assert f"{path} is damaged" in trained.update(rows("cavitation"), status=2).err
+    assert f"{path} is damaged" in trained.update(rows("gear", seed=1), status=2).err
     assert f"{path} is damaged" in trained.run("status", "--verify", status=2).err
     assert trained.snapshot() == before
 

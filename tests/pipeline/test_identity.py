@@ -28,16 +28,32 @@ def test_a_reused_name_with_other_readings_is_a_new_batch(trained):
     assert trained.status["rows"] | {"received": 900, "accepted": 900} == trained.status["rows"]
 
 
-def test_a_correction_supersedes_and_forces_a_full_retrain(plant):
-    table = first_rows()
-    plant.train(table.assign(fault=table.fault.mask(table.index.isin(range(150, 200)), "gear")))
-    sides = plant.ledger["side"][150:200].tolist()
-    plant.update(table)
-    assert plant.status["rows"] | {"received": 500, "accepted": 450, "superseded": 50} == plant.status["rows"]
+@pytest.mark.parametrize("place", range(150, 300, 30))
+def test_a_correction_in_any_fold_supersedes_and_forces_a_full_retrain(plant, place):
+    plant.train(relabelled(first_rows(), [place], "gear"))
+    fold = plant.folds[place]
+    plant.update(first_rows())
+    assert plant.counts("received", "accepted", "superseded") == (451, 450, 1)
     assert plant.manifest.method == "full training"
-    assert plant.ledger["side"][450:].tolist() == sides
-    assert not set(range(150, 200)) & set(plant.trained)
+    assert plant.folds[450] == fold and place not in plant.trained
+
+
+def test_many_corrections_wait_for_a_person(plant):
+    plant.train(relabelled(first_rows(), range(150, 200), "gear"))
+    assert "regrow promote 2" in plant.update(first_rows(), status=3).out
+    assert plant.counts("accepted", "held", "superseded") == (450, 50, 0)
+    plant.run("promote", "2", "--reason", "Checked against the work orders")
+    assert plant.counts("accepted", "held", "superseded") == (450, 0, 50)
     assert plant.evaluate(first_rows(seed=1))["accuracy"] > 0.99
+
+
+def test_corrections_add_up_until_a_person_approves_them(plant):
+    plant.train(relabelled(first_rows(), range(150, 170), "gear"))
+    statuses = [plant.update(first_rows()[at : at + 4], status=None).status for at in (150, 154, 158)]
+    assert statuses == [0, 0, 3]
+    plant.run("promote", "--reason", "Checked against the work orders")
+    plant.update(first_rows()[162:166])
+    assert plant.counts("superseded", "held") == (16, 0)
 
 
 def test_the_uncorrected_file_does_not_undo_a_correction(trained):
@@ -57,19 +73,105 @@ def test_a_corrected_copy_replaces_held_rows(trained):
     assert trained.status["rows"] | {"accepted": 750, "held": 0, "superseded": 300} == trained.status["rows"]
 
 
+def with_tickets(table):
+    return table.assign(ticket=[f"T{number}" for number in range(len(table))])
+
+
 def test_rows_are_known_by_their_id(plant):
-    table = first_rows().assign(ticket=[f"T{number}" for number in range(450)])
+    table = with_tickets(first_rows())
     plant.train(table.assign(s0=table.s0.mask(table.index == 7)), "--set", "id=ticket")
-    plant.update(table.round(2).assign(fault=table.fault.mask(table.index == 3, "gear")))
-    counts = plant.status["rows"]
-    assert (counts["received"], counts["superseded"], counts["quarantined"]) == (452, 2, 0)
+    plant.update(relabelled(table, [3], "gear"))
+    assert plant.counts("received", "superseded", "quarantined") == (452, 2, 0)
 
 
-def test_other_readings_under_stored_times_are_not_taken_for_corrections(plant):
-    times = pd.date_range("2024-01-01", periods=450, freq="min")
+def test_ids_that_start_again_stop_the_file(plant):
+    plant.train(with_tickets(first_rows()), "--set", "id=ticket")
+    before = plant.snapshot()
+    error = plant.update(with_tickets(rows("gear", 40, seed=1)), status=2).err
+    assert "'T0', 'T1'" in error and "--replace" in error and "--group" in error
+    assert plant.snapshot() == before
+
+
+def test_ids_may_start_again_in_each_group(plant):
+    plant.train(with_tickets(first_rows()).assign(line="A"), "--set", "id=ticket", "--group", "line")
+    plant.update(with_tickets(first_rows(seed=1)).assign(line="B"))
+    assert plant.counts("accepted", "superseded") == (900, 0)
+
+
+@pytest.mark.parametrize("key", [("--set", "id=ticket"), ("--time", "ticket")])
+def test_replace_mends_readings(plant, key):
+    table = first_rows().assign(ticket=np.arange(450))
+    plant.train(table.assign(s3=table.s3.mask(table.index == 7, 2.5)), *key)
+    if key[0] == "--set":
+        assert "--replace" in plant.update(table, status=2).err
+    plant.update(table, "--replace")
+    assert plant.counts("received", "accepted", "superseded") == (451, 450, 1)
+    assert plant.ledger["state"][7] == "superseded"
+
+
+def test_replace_needs_an_id_or_a_time(trained):
+    assert "neither" in trained.update(first_rows(), "--replace", status=2).err
+
+
+def test_a_second_machine_with_the_same_stamps_adds_its_rows(plant):
+    times = pd.date_range("2024-01-01", periods=600, freq="min")
+    plant.train(first_rows(200).assign(at=times), "--time", "at")
+    plant.update(first_rows(200, seed=1).sample(frac=1, random_state=0).assign(at=times))
+    assert plant.counts("received", "accepted") == (1200, 1200)
+
+
+def test_the_hour_that_repeats_when_the_clocks_go_back_is_kept(plant):
+    times = pd.date_range("2024-10-26 19:30", periods=450, freq="min")
     plant.train(first_rows().assign(at=times), "--time", "at")
-    result = plant.update(rows("cavitation").assign(at=times[:150]), status=2)
-    assert "quite other readings" in result.err
+    plant.update(rows("gear", 60, seed=1).assign(at=times[-60:]))
+    assert plant.counts("received", "accepted") == (510, 510)
+
+
+def idle(count):
+    return rows("normal", 1, seed=9).iloc[[0] * count].reset_index(drop=True)
+
+
+def test_equal_rows_of_an_idle_machine_all_count(plant):
+    plant.train(stack([first_rows(), idle(100)]))
+    plant.update(stack([rows("gear", 20, seed=1), idle(30)]))
+    assert plant.counts("received", "accepted") == (600, 600)
+
+
+@pytest.mark.parametrize("before", [first_rows(), first_rows()[:0]], ids=["same file", "new file"])
+def test_one_relabelled_idle_row_supersedes_one_at_most(plant, before):
+    plant.train(stack([first_rows(), idle(100)]))
+    plant.update(stack([before, relabelled(idle(100), [50], "gear")]), status=None)
+    assert plant.counts("superseded") == (1 if len(before) else 0,)
+    assert plant.ledger["state"][450:550].eq("accepted").sum() >= 99
+
+
+def test_a_withdrawn_file_sent_again_names_readmit(trained):
+    trained.update(rows("cavitation"))
+    trained.run("withdraw", "2")
+    assert "regrow update --readmit 2" in trained.update(rows("cavitation")).out
+    trained.update("--readmit", "2")
+    assert trained.counts("accepted", "withdrawn") == (600, 0)
+
+
+def test_spellings_merge_only_where_the_readings_agree_or_one_is_a_stray(plant):
+    faults = [rows("bearing", label="Ha"), rows("gear", label="HA"), rows("cavitation", label="wear")]
+    others = [rows("cavitation", seed=1, label="Wear"), rows("normal", 2, seed=1, label="NORMAL")]
+    plant.train(stack([rows("normal"), *faults, *others]))
+    assert [label.replace("W", "w") for label in plant.status["classes"]] == ["HA", "Ha", "normal", "wear"]
+    assert plant.evaluate(stack([rows("bearing", 50, 2, "Ha"), rows("gear", 50, 2, "HA")]))["accuracy"] > 0.98
+
+
+def test_a_category_with_a_no_break_space_is_the_known_one(plant):
+    table = coded().replace({"middle": "in between"})
+    spaced = coded(seed=1).replace({"middle": "in\u00a0between"})
+    plant.train(table, "--kind", "id3")
+    assert plant.evaluate(spaced)["accuracy"] > 0.99
+    assert "not seen" not in plant.update(spaced).out
+    assert sorted(plant.manifest.text_inputs[0].categories) == ["high", "in between", "low"]
+
+
+def test_a_new_column_gets_a_note(trained):
+    assert "'torque' is not used" in trained.update(rows("cavitation").assign(torque=1.5)).out
 
 
 def test_equal_rows_in_a_discrete_table_are_separate_cases(plant):
@@ -177,7 +279,7 @@ def test_a_few_rows_under_stored_times_are_other_rows(plant):
     times = pd.date_range("2024-01-01", periods=600, freq="min")
     plant.train(first_rows().assign(at=times[:450]), "--time", "at")
     later = rows("cavitation").assign(at=times[445:595])
-    assert "5 rows with the 'at' of a stored row" in plant.update(later).out
+    plant.update(later)
     plant.update(later)
     assert plant.status["rows"]["received"] == plant.status["rows"]["accepted"] == 600
     assert "Save it as dates" in plant.update(later.assign(at=45292 + np.arange(150) / 1440), status=2).err

@@ -69,7 +69,7 @@ def test_a_file_that_grows_while_it_is_watched_is_left_for_later(trained, monkey
 
 def test_a_file_that_leaves_nothing_to_learn_does_not_jam_the_inbox(trained):
     trained.drop(first_rows().assign(fault="normal"), "a.csv")
-    assert "a.csv" in trained.update(status=2).err
+    assert "a.csv" in trained.update(status=3).out
     trained.drop(rows("cavitation"), "b.csv")
     trained.update()
     assert "cavitation" in trained.status["classes"]

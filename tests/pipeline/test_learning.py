@@ -8,8 +8,7 @@ import onnx
 import pytest
 
 from regrow.files import checksum
-from regrow.store.arrays import version_rows
-from regrow.store.forests import published_forest
+from regrow.forests.extra_trees.classifier import IncrementalExtraTreesClassifier
 from tests.plant import SENSORS, Plant, first_rows, rows, stack
 
 
@@ -21,30 +20,35 @@ def test_a_new_fault_is_published_by_an_increment(trained):
     assert trained.evaluate(stack([first_rows(seed=5), rows("cavitation", seed=5)]))["accuracy"] > 0.99
 
 
-def test_the_replay_rows_are_training_rows_in_the_set_share(plant):
+def test_the_replay_buffer_keeps_the_set_share_of_each_class(plant):
     plant.train(first_rows(250), "--set", "replay_min_per_class=10")
     plant.update(rows("cavitation", 250))
-    replayed = plant.ledger.loc[version_rows(plant.folder).replay]
-    assert set(replayed["side"]) == {"training"}
-    assert replayed["label"].value_counts().tolist() == [60] * 4
+    assert np.bincount(plant.forest.replay_.labels).tolist() == [75] * 4
 
 
 def test_normal_running_under_a_new_label_is_rejected_and_held(trained):
     published = trained.folder.read("model.onnx")
     result = trained.update(rows("normal", 300, seed=1, label="shaft"), status=3)
     assert "confused" in result.out and "'shaft'" in result.out and "'normal'" in result.out
-    assert "retrained in full" in result.out
+    assert "a full retrain does no better" in result.out
     assert trained.folder.read("model.onnx") == published
     assert trained.status["rows"]["held"] == 300
     assert "shaft" in (trained.model / "rejected/1/report.html").read_text()
 
 
-def test_an_increment_that_fails_falls_back_to_a_full_retrain(trained, monkeypatch):
-    forest = "regrow.forests.extra_trees.classifier.IncrementalExtraTreesClassifier"
-    monkeypatch.setattr(f"{forest}.partial_fit", lambda self, X, y: self)
-    trained.update(rows("cavitation"))
+def test_an_increment_that_forgets_gives_way_to_a_full_retrain(trained, monkeypatch):
+    honest = IncrementalExtraTreesClassifier.partial_fit
+
+    def forgetful(self, X, y, folds):
+        like_gear = rows("gear", seed=7)[SENSORS].to_numpy()
+        for _ in range(4):
+            honest(self, like_gear, y, folds=folds)
+        return honest(self, X, y, folds=folds)
+
+    monkeypatch.setattr(IncrementalExtraTreesClassifier, "partial_fit", forgetful)
+    assert "An increment forgot" in trained.update(rows("cavitation")).out
     assert trained.manifest.method == "full training"
-    assert trained.gate("new class", "cavitation").after == 1
+    assert trained.gate("old class", "gear").after == 1
 
 
 def test_only_the_label_at_fault_is_held(trained):
@@ -64,7 +68,7 @@ def test_a_small_new_label_waits_for_more_rows(trained):
     assert (trained.status["version"], trained.status["rows"]["held"]) == (1, 6)
     trained.update(rows("cavitation", 6, seed=1))
     assert (trained.status["version"], trained.status["rows"]["held"]) == (2, 0)
-    assert trained.gate("new class", "cavitation").result == "too few rows"
+    assert trained.gate("new class", "cavitation").rows == 12
 
 
 def test_held_rows_never_sink_a_later_batch(trained):
@@ -104,11 +108,11 @@ def test_a_rare_fault_is_not_drowned_by_normal_running(plant):
 
 
 def test_the_export_gate_catches_a_file_that_disagrees_with_its_forest(trained, monkeypatch):
-    from regrow.tasks import export
+    from regrow.export import convert
 
-    honest = export.add_estimator
+    honest = convert.add_estimator
     swapped = lambda graph, forest, X, profile, labels: honest(graph, forest, X, profile, labels[::-1])  # noqa: E731
-    monkeypatch.setattr(export, "add_estimator", swapped)
+    monkeypatch.setattr(convert, "add_estimator", swapped)
     assert "fault in regrow" in trained.run("train", status=3).out
     assert "cannot be overruled" in trained.run("promote", "--reason", "trying", status=2).err
 
@@ -148,21 +152,24 @@ def test_budgets_choose_the_profile_or_name_a_tree_count(plant):
     assert re.search(r"device size .* pass ", fewer.out)
 
 
-def test_a_mislabelled_batch_too_small_to_hurt_the_forest_is_kept_out_of_the_holdout(plant):
-    plant.train(first_rows(600))
-    result = plant.update(
-        stack([rows("gear", 200, seed=1, label="normal"), rows("gear", 50, seed=2)]), status=3
-    )
-    assert "'normal' is confused with 'gear'" in result.out
-    assert (plant.status["version"], plant.status["rows"]["held"]) == (2, 200)
+def test_a_good_row_in_another_file_does_not_carry_mislabelled_ones_in(trained):
+    trained.update(rows("gear", 1, seed=1), rows("gear", 9, seed=2, label="bearing"), status=3)
+    assert trained.counts("accepted", "held") == (451, 9)
+
+
+def test_more_rows_of_a_label_do_not_carry_its_rejected_rows_in(trained):
+    trained.update(rows("gear", 40, seed=1, label="bearing"), status=3)
+    for seed in (2, 3):
+        trained.update(rows("bearing", 100, seed))
+    assert trained.counts("accepted", "held") == (650, 40)
 
 
 @pytest.mark.parametrize("kind", ["extra-trees", "id3"])
 def test_very_many_noisy_rows_get_larger_leaves_not_a_huge_file(plant, monkeypatch, kind):
-    monkeypatch.setattr("regrow.tasks.select.MOST_NODES_A_TREE", 200)
+    monkeypatch.setattr("regrow.kinds.classes.MOST_NODES_A_TREE", 200)
     noisy = first_rows(1000).assign(s0=lambda table: table.s0 % 7, s1=lambda table: table.s1 % 7)
     assert "to keep the file small" in plant.train(noisy, "--kind", kind).out
-    assert len(published_forest(plant.folder, plant.manifest, 1).trees_.nodes) < 20 * 260
+    assert np.diff(plant.forest.trees_.starts).mean() < 260
 
 
 def test_a_rejected_first_version_can_be_promoted(plant):

@@ -1,105 +1,163 @@
-"""Any sequence of commands keeps the row accounts balanced and the holdout out of the forest."""
+"""After any sequence of commands, every row is in the state that a plain model of the rules gives it."""
 
 import os
-import shutil
-import tempfile
+import random
+from dataclasses import replace
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+import pytest
 
-from regrow.store.arrays import version_rows
-from regrow.store.ledger import SIDES, accepted_sides
-from tests.plant import Plant, first_rows, rows
+from tests.pipeline.ledger_model import Ledger, Row
+from tests.plant import SENSORS, rows, stack
 
-CONDITIONS = st.sampled_from(["normal", "gear", "cavitation", "imbalance"])
+SEQUENCES, STEPS = int(os.environ.get("REGROW_SEQUENCES", "6")), 14
+KEYS = [[], ["--set", "id=key"], ["--time", "key"]]
+KNOWN = ["normal", "bearing", "gear"]
 
 
-class Lifecycle(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.plant = Plant(tempfile.mkdtemp())
-        self.sent, self.received, self.corrections = [first_rows(60)], 180, 0
-        self.plant.train(self.sent[0], "--set", "n_estimators=8", "--set", "max_features=2")
+class User:
+    """Makes files, runs commands on the real folder, and tells the model the same."""
 
-    def teardown(self):
-        shutil.rmtree(self.plant.home)
+    def __init__(self, plant, seed):
+        self.plant, self.model, self.dice = plant, Ledger(), random.Random(seed)
+        self.key, self.grouped = KEYS[seed % 3], seed % 2 == 1
+        self.cases, self.sent, self.mendable = stack([rows("normal", 0)]), {}, []
+        self.uncorrected = self.observe("bearing", 9, label="gear")
+        first = [row for condition in KNOWN for row in self.observe(condition, 70)] + self.uncorrected
+        roles = [
+            *self.key,
+            *["--ignore", "key"] * (not self.key),
+            "--group" if self.grouped else "--ignore",
+            "line",
+        ]
+        plant.train(self.save(first, "first.csv"), *roles, "--set", "max_features=3")
+        self.model.update(first)
 
-    def send(self, table):
-        assert self.plant.update(table, status=None).status in (0, 3)
-        self.sent.append(table)
-        self.received += len(table)
-
-    def attempt(self, command, *arguments):
-        """A command may refuse, but then it changes nothing."""
-        before = self.plant.snapshot()
-        status = self.plant.run(command, *arguments, status=None).status
-        assert status in (0, 3) or (status == 2 and self.plant.snapshot() == before)
-
-    @rule(condition=CONDITIONS, count=st.sampled_from([6, 40]))
-    def update(self, condition, count):
-        self.send(rows(condition, count, seed=len(self.sent)))
-
-    @rule()
-    def mislabel(self):
-        self.send(rows("normal", 150, seed=len(self.sent), label="shaft"))
-
-    @rule(data=st.data())
-    def correct(self, data):
-        table, place = data.draw(st.sampled_from(self.sent)), self.corrections
-        self.corrections += 1
-        if len(row := table[place : place + 1]):
-            self.send(row.assign(fault="bearing" if row["fault"].iloc[0] != "bearing" else "gear"))
-
-    @rule(data=st.data())
-    def resend(self, data):
-        assert self.plant.update(data.draw(st.sampled_from(self.sent)), status=None).status in (0, 3)
-
-    @rule()
-    def train(self):
-        self.attempt("train")
-
-    @rule()
-    def promote(self):
-        self.attempt("promote", "--reason", "a test")
-
-    @rule(to=st.none() | st.integers(1, 5))
-    def rollback(self, to):
-        self.attempt("rollback", *(["--to", to] if to else []))
-
-    @rule(batch=st.integers(1, 5))
-    def withdraw(self, batch):
-        self.attempt("withdraw", batch)
-
-    @rule(batch=st.integers(2, 5))
-    def readmit(self, batch):
-        self.attempt("update", "--readmit", batch)
-
-    @invariant()
-    def the_accounts_balance(self):
-        counts, ledger = self.plant.status["rows"], self.plant.ledger
-        assert counts.pop("received") == self.received == len(ledger)
-        assert counts == ledger["state"].value_counts().to_dict()
-        assert ledger.loc[ledger["state"] == "accepted", "key"].is_unique
-
-    @invariant()
-    def forests_train_on_accepted_training_rows_alone(self):
-        folder = self.plant.folder
-        np.testing.assert_array_equal(
-            np.trim_zeros(version_rows(folder).sides, "b"),
-            np.trim_zeros(accepted_sides(self.plant.ledger), "b"),
+    def observe(self, condition, count, label=None, equal=False, key=None, **marks):
+        cases = range(len(self.cases), len(self.cases) + count)
+        table = (
+            rows(condition, 1, seed=0).iloc[[0] * count] if equal else rows(condition, count, cases.start + 1)
         )
-        for version in folder.catalog.versions:
-            kept = version_rows(folder, version.number)
-            assert sorted(kept.trained) == list(np.flatnonzero(kept.sides == SIDES.index("training")))
-            assert set(kept.replay) <= set(kept.trained)
+        table = table.assign(key=key or cases, line=[f"L{0 if equal else case % 7}" for case in key or cases])
+        self.cases = stack([self.cases, table.assign(s5=np.nan) if marks.get("gap") else table])
+        return [Row(case, label or condition, **marks) for case in cases]
+
+    def save(self, file, name=None):
+        name = name or f"batch{len(self.sent)}.csv"
+        self.sent[name] = file
+        table = self.cases.loc[[row.case for row in file], [*SENSORS, "key", "line"]]
+        return self.plant.save(table.assign(fault=[row.label for row in file]), name)
+
+    # Files, each with its name if that matters.
+
+    def fresh(self):
+        return self.observe(self.dice.choice(KNOWN), self.dice.choice([1, 25])), None
+
+    def new_fault(self):
+        return self.observe(self.dice.choice(["cavitation", "imbalance"]), self.dice.choice([6, 40])), None
+
+    def with_gaps(self):
+        return self.observe("gear", 12) + self.observe("gear", 2, gap=True), None
+
+    def idling(self):
+        return self.observe("normal", 20) + self.observe("normal", 5, equal=True), None
+
+    def second_machine(self):
+        return self.observe("gear", 15, key=range(15) if "--time" in self.key else None), None
+
+    def mislabelled(self):
+        self.mendable.append(self.observe("gear", 30, label="normal", wrong=True))
+        return self.mendable[-1], None
+
+    def mended(self):
+        file = self.mendable.pop() if self.mendable else self.observe("gear", 5)
+        return [replace(row, label="gear", wrong=False) for row in file], None
+
+    def corrections(self):
+        file = [replace(row, label="bearing") for row in self.uncorrected[:2]]
+        del self.uncorrected[:2]
+        return file or self.observe("bearing", 5), None
+
+    def again(self):
+        name = self.dice.choice(list(self.sent))
+        return self.sent[name], self.dice.choice([name, None])
+
+    def grown(self):
+        name = self.dice.choice([name for name, file in self.sent.items() if not file[0].wrong])
+        return self.sent[name] + self.observe("bearing", 12), name
+
+    # Commands.
+
+    def update(self):
+        kinds = [
+            self.fresh,
+            self.new_fault,
+            self.with_gaps,
+            self.idling,
+            self.second_machine,
+            self.mislabelled,
+        ]
+        kinds += [self.mended, self.corrections, self.corrections, self.again, self.grown]
+        paths = list(
+            dict.fromkeys(self.save(*make()) for make in self.dice.sample(kinds, self.dice.randint(1, 3)))
+        )
+        assert self.plant.update(*paths, status=None).status in (0, 3)
+        self.model.update(*(self.sent[path.name] for path in paths))
+
+    def reuse_ids(self):
+        if "id=key" in self.key:
+            file = self.observe("gear", 15, key=range(15))
+            self.refused("update", self.save(file, "reused.csv"))
+            del self.sent["reused.csv"]
+
+    def change_settings(self):
+        fills, trees = self.dice.random() < 0.5, f"n_estimators={21 + len(self.model.versions)}"
+        self.plant.run(
+            "train", "--set", f"missing={'fill' if fills else 'quarantine'}", "--set", trees, status=None
+        )
+        self.model.train(fills)
+
+    def promote(self):
+        if held := [row.batch for row in self.model.where("held") if row.waits and not row.wrong]:
+            self.plant.run("promote", held[0], "--reason", "They were checked")
+            self.model.promote(held[0])
+
+    def withdraw(self):
+        if self.model.batches > 1:
+            batch = self.dice.randint(2, self.model.batches)
+            self.plant.run("withdraw", batch)
+            self.model.withdraw(batch)
+
+    def readmit(self):
+        if out := [row.batch for row in self.model.where("withdrawn", "rolled_back") if not row.wrong]:
+            batch = self.dice.choice(out)
+            assert self.plant.update("--readmit", batch, status=None).status in (0, 3)
+            self.model.readmit(batch)
+
+    def roll_back(self):
+        to = self.dice.randint(1, len(self.model.versions))
+        if not self.model.can_roll_back(to):
+            return self.refused("rollback", "--to", to)
+        self.plant.run("rollback", "--to", to)
+        self.model.roll_back(to)
+
+    def refused(self, *command):
+        before = self.plant.snapshot()
+        self.plant.run(*command, status=2)
+        assert self.plant.snapshot() == before
 
 
-TestLifecycle = Lifecycle.TestCase
-TestLifecycle.settings = settings(
-    max_examples=int(os.environ.get("REGROW_SEQUENCES", "6")),
-    stateful_step_count=14,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("seed", range(SEQUENCES))
+def test_any_sequence_of_commands(plant, seed):
+    user, done = User(plant, seed), []
+    commands = [*[user.update] * 6, user.change_settings, user.reuse_ids]
+    commands += [user.promote, user.withdraw, user.readmit, user.roll_back]
+    for command in user.dice.choices(commands, k=STEPS):
+        done.append(command.__name__)
+        command()
+        ledger, status = plant.ledger, plant.status
+        expected = [(row.batch, row.label, row.state) for row in user.model.rows]
+        assert list(zip(ledger["batch"], ledger["label"], ledger["state"], strict=True)) == expected, done
+        assert status["rows"] == {"received": len(ledger), **ledger["state"].value_counts()}
+        assert status["version"] == user.model.current, done
+        assert sorted(plant.trained) == list(np.flatnonzero(ledger["state"] == "accepted"))

@@ -9,11 +9,22 @@ import pandas as pd
 from regrow.report.page import render
 from regrow.report.story import Story
 from regrow.schemas.catalog import Version
-from regrow.schemas.gates import Gate
+from regrow.schemas.verdict import Gate, Score, Trade, Verdict
 
 
 def versions(count, **score):
     return [Version(number=each + 1, parent=each or None, score=score, classes=2) for each in range(count)]
+
+
+def scored(rows, **values):
+    intervals = {name: (0.9 * value, 1.1 * value) for name, value in values.items()}
+    return Score(rows=rows, values=values, intervals=intervals)
+
+
+def changed(story, **changes):
+    """Each change goes to the story or to its verdict."""
+    of_verdict = {name: changes.pop(name) for name in Verdict.model_fields if name in changes}
+    return replace(story, verdict=story.verdict.model_copy(update=of_verdict), **changes)
 
 
 def classified(actual="aaaaabbbbb", predicted=None, published=None, **changes):
@@ -21,30 +32,33 @@ def classified(actual="aaaaabbbbb", predicted=None, published=None, **changes):
     answers = {
         "actual": actual,
         "predicted": list(predicted or actual),
-        "published": list(published or [""] * len(actual)),
+        "published": [each or None for each in published or [""] * len(actual)],
     }
     labels = sorted({*actual, *answers["predicted"]}) or ["a", "b"]
+    verdict = Verdict(
+        version=3,
+        summary="The verdict.",
+        advice="The advice.",
+        gates=[Gate(code="export", result="pass", after=1, rows=len(actual), detail="agrees")],
+        trades=[Trade(loser=labels[0], taker=labels[-1])],
+    )
     story = Story(
         name="pump",
         target="condition",
-        version=3,
-        verdict="The verdict.",
-        advice="The advice.",
-        gates=[Gate(name="export", result="pass", after=1, rows=len(actual), detail="agrees")],
-        score={"accuracy": 0.9, "balanced_accuracy": 0.8},
+        verdict=verdict,
+        score=scored(len(actual), accuracy=0.9, balanced_accuracy=0.8),
         history=versions(2, accuracy=0.95, balanced_accuracy=0.85),
         importances={"x": 0.75, "y": 0.25},
         curves={"Features tried": [(1, 0.2), (2, 0.1)]},
         row_counts={"accepted": 50, "quarantined": 2},
         quarantined={"no label": 2},
         notices=["A notice."],
-        holdout=pd.DataFrame(answers, dtype="str"),
+        answers=pd.DataFrame(answers, dtype="str"),
         inputs=pd.DataFrame(np.random.default_rng(0).normal(size=(len(actual), 2)), columns=["x", "y"]),
         labels=labels,
-        confusions=[(labels[0], labels[-1])],
         diagnosis="",
     )
-    return replace(story, **changes)
+    return changed(story, **changes)
 
 
 def regressed(actual, predicted, **changes):
@@ -52,15 +66,15 @@ def regressed(actual, predicted, **changes):
     story = classified(
         "a" * len(actual),
         labels=[],
-        confusions=[],
-        score={"rmse": 1.5, "mae": 1.0, "r2": 0.5, "interval_coverage": 0.9},
+        trades=[],
+        score=scored(len(actual), rmse=1.5, mae=1.0, r2=0.5, interval_coverage=0.9),
         history=versions(2, rmse=2, mae=1),
-        holdout=pd.DataFrame(
+        answers=pd.DataFrame(
             {"actual": actual, "predicted": predicted, "lower": predicted - 1, "upper": predicted + 1}
         ),
         diagnosis="The diagnosis.",
     )
-    return replace(story, **changes)
+    return changed(story, **changes)
 
 
 class Page(HTMLParser):

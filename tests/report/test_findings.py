@@ -9,6 +9,7 @@ from regrow.report.overlap import overlaps
 from regrow.report.residuals import residuals
 from regrow.report.separation import separation
 from regrow.report.trends import curve_charts, history_chart
+from regrow.schemas.verdict import Trade
 from tests.report.stories import classified, regressed
 
 
@@ -82,7 +83,7 @@ def test_separation_is_the_area_under_the_roc_curve_rescaled():
 @pytest.mark.parametrize("classes", [26, 50])
 def test_the_matrix_accounts_for_every_row_of_the_classes_it_shows(classes):
     actual, predicted = np.random.default_rng(4).integers(classes, size=(2, 2000)).astype(str).tolist()
-    story = classified(actual, predicted, confusions=[("7", "8")])
+    story = classified(actual, predicted, trades=[Trade(loser="7", taker="8")])
     found = matrix(story, tally(story))
     expected = confusion_matrix(actual, predicted, labels=found.labels)
     assert np.array_equal(np.array(found.counts)[:, : len(expected)], expected)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.report.page import render
-from regrow.schemas.gates import Gate
+from regrow.schemas.verdict import Gate, Score, Trade
 from tests.report.stories import Page, classified, regressed, versions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -28,25 +28,25 @@ def test_the_verdict_comes_first_and_the_data_last():
 
 
 def test_failures_lead_the_gates_and_too_few_rows_is_not_a_pass():
-    results = {"fine": "pass", "rare": "too few rows", "lost": "fail"}
-    gates = [Gate(name="old class", label=label, result=each, detail="") for label, each in results.items()]
+    results = {"fine": "pass", "rare": "unproven", "lost": "fail"}
+    gates = [Gate(code="old_class", label=label, result=each, detail="") for label, each in results.items()]
     text = Page(classified(gates=gates)).text
-    assert in_order(text, "fail old class lost", "too few rows old class rare", "pass old class fine")
-    assert "fail: 1 too few rows: 1 pass: 1" in text
+    assert in_order(text, "fail old class lost", "unproven old class rare", "pass old class fine")
+    assert "fail: 1 unproven: 1 pass: 1" in text
 
 
 @pytest.mark.parametrize(
     ("version", "result", "tone"),
-    [(3, "pass", "pass"), (3, "too few rows", "caution"), (3, "fail", "caution"), (None, "fail", "fail")],
+    [(3, "pass", "pass"), (3, "unproven", "caution"), (3, "fail", "caution"), (None, "fail", "fail")],
 )
 def test_only_a_clean_publish_looks_like_one(version, result, tone):
-    page = Page(classified(version=version, advice="", gates=[Gate(name="export", result=result, detail="")]))
+    page = Page(classified(version=version, advice="", gates=[Gate(code="export", result=result, detail="")]))
     assert f'<header class="{tone}">' in page.html
     assert ("every gate passed" in page.text) == (tone == "pass")
 
 
 def test_recall_is_shown_before_and_after_with_the_worst_news_first():
-    gates = [Gate(name="new class", label="c", result="pass", detail="")]
+    gates = [Gate(code="new_class", label="c", result="pass", detail="")]
     text = Page(classified("aabbbbcc", "aabcccca", "aabbbaaa", gates=gates)).text
     assert in_order(text, "c new 50.0% 2 a (1)", "b 75.0% 25.0% 4 c (3)", "a 100.0% 100.0% 2")
 
@@ -67,7 +67,7 @@ def test_empty_cells_are_counted_in_numbers_and_text():
     inputs = pd.DataFrame(
         {"x": [np.nan, 1, 2, 3], "line": pd.Series(["", None, "A", "B"], dtype="str"), "y": 1.0}
     )
-    assert Page(classified("aabb", inputs=inputs)).text.endswith("in the holdout line 50.0% x 25.0%")
+    assert Page(classified("aabb", inputs=inputs)).text.endswith("in the rows scored line 50.0% x 25.0%")
 
 
 @pytest.mark.parametrize(
@@ -77,11 +77,11 @@ def test_whatever_the_user_wrote_stays_text(text):
     def story(word):
         return classified(
             [word] * 6 + ["other label"] * 6,
-            **dict.fromkeys(["name", "target", "verdict", "advice"], word),
+            **dict.fromkeys(["name", "target", "summary", "advice"], word),
             **{name: {word: 1} for name in ["importances", "quarantined"]},
-            gates=[Gate(name="old class", label=word, result="fail", detail=word)],
+            gates=[Gate(code="old_class", label=word, result="fail", detail=word)],
             notices=[word],
-            confusions=[(word, "other label")],
+            trades=[Trade(loser=word, taker="other label")],
             inputs=pd.DataFrame({word: [word] * 6 + ["other"] * 6}),
         )
 
@@ -104,7 +104,7 @@ def test_the_same_story_gives_the_same_bytes_in_another_process():
 
 
 DEGENERATE = {
-    "empty holdout": classified("", score={}),
+    "no evidence": classified("", score=Score()),
     "one row": classified("a", "b"),
     "one class": classified("aaaaa"),
     "no inputs": classified(inputs=pd.DataFrame(index=range(10))),
@@ -113,15 +113,17 @@ DEGENERATE = {
     "column empty in one class": classified(inputs=pd.DataFrame({"x": [np.nan] * 5 + [1, 2, 3, 4, 5]})),
     "text only": classified(inputs=pd.DataFrame({"x": [*"ppqqqqrrr", None]}, dtype="str")),
     "confused class without rows": classified("aaaaa", "aaaab"),
-    "confused class unknown": classified(confusions=[("a", "z")]),
+    "confused class unknown": classified(trades=[Trade(loser="a", taker="z")]),
     "no history": classified(history=[], version=None),
-    "empty scores": classified(score={}, history=versions(3)),
-    "scores not numbers": classified(score={"accuracy": np.nan}, history=versions(1, accuracy=np.inf)),
+    "empty scores": classified(score=Score(), history=versions(3)),
+    "scores not numbers": classified(
+        score=Score(values={"accuracy": np.nan}), history=versions(1, accuracy=np.inf)
+    ),
     "useless importances": classified(importances={"x": 0.0, "y": np.nan}),
     "useless curves": classified(curves={"none": [], "one": [(1, 0.0)], "gaps": [(1, np.nan)]}),
     "nothing to list": classified(gates=[], importances={}, row_counts={}, quarantined={}, notices=[]),
     "undecodable folder name": classified(name="pump\udcff"),
-    "empty regression": regressed([], [], score={}),
+    "empty regression": regressed([], [], score=Score()),
     "one regressed row": regressed([1], [1]),
     "constant target": regressed([5] * 40, [5] * 40),
     "no finite prediction": regressed([1, 2], [np.nan, np.inf]),
@@ -142,7 +144,7 @@ def test_any_numbers_can_be_drawn(rows):
 
 
 def test_a_fault_in_a_chart_leaves_the_verdict_and_gates(caplog):
-    html = render(classified(holdout=pd.DataFrame({"unexpected": [1]})))
+    html = render(classified(answers=pd.DataFrame({"unexpected": [1]})))
     assert in_order(html, "The verdict.", "agrees", "could not be drawn")
     assert "KeyError" in caplog.text
 
@@ -153,7 +155,7 @@ def test_the_page_stays_small_however_large_the_story():
     story = classified(
         *(labels[rng.integers(1000, size=100_000)].tolist() for _ in range(3)),
         gates=[
-            Gate(name="old class", label=each, result=result, detail="")
+            Gate(code="old_class", label=each, result=result, detail="")
             for each in labels
             for result in ("pass", "fail")
         ],
@@ -164,7 +166,7 @@ def test_the_page_stays_small_however_large_the_story():
         inputs=pd.DataFrame(
             np.broadcast_to(rng.normal(size=(100_000, 1)), (100_000, 2000)), columns=columns, copy=False
         ),
-        confusions=list(zip(labels[:500], labels[500:], strict=True)),
+        trades=[Trade(loser=one, taker=other) for one, other in zip(labels[:500], labels[500:], strict=True)],
     )
     page = Page(story)
     assert len(page.html) < 250_000

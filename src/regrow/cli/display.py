@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from regrow.cli.options import BAD_INPUT, REJECTED
-from regrow.schemas.gates import Decision, Outcome
+from regrow.schemas.verdict import Outcome, Verdict
 
-_COLOURS = {"pass": "green", "fail": "bold red", "too few rows": "yellow"}
+_COLOURS = {"pass": "green", "fail": "bold red", "unproven": "yellow"}
 _FIGURES = {"before", "after", "rows", "recall", "share", "weight"}
 _MOST_PASSES_LISTED = 12
 
@@ -44,8 +44,8 @@ def show_table(titles: Sequence[str], rows: Iterable[Sequence[object]], numeric:
 def show_outcome(outcome: Outcome) -> None:
     for notice in outcome.notices:
         say(f"Note: {notice}")
-    for decision in outcome.decisions:
-        _show_decision(decision)
+    for verdict in outcome.verdicts:
+        _show_verdict(verdict)
     for change in outcome.changes:
         say(change, "bold")
     for error in outcome.errors:
@@ -61,24 +61,18 @@ def exit_with(outcomes: Sequence[Outcome]) -> None:
         raise typer.Exit(BAD_INPUT)
 
 
-def _show_decision(decision: Decision) -> None:
-    plain = [
-        gate
-        for gate in decision.gates
-        if gate.name == "old class" and gate.result == "pass" and not gate.detail
-    ]
-    folded = plain if len(plain) > _MOST_PASSES_LISTED else []
-    cells = [gate.cells() for gate in decision.gates if gate not in folded]
-    rows: list[list[object]] = [
-        list({**each, "result": Text(each["result"], _COLOURS[each["result"]])}.values()) for each in cells
-    ]
-    if folded:
-        rows.append(
-            ["old class", f"{len(folded)} more", "", "", "", Text("pass", _COLOURS["pass"]), "see the report"]
-        )
-    show_table(list(cells[0]), rows)
+def _show_verdict(verdict: Verdict) -> None:
+    fold = sum(gate.routine for gate in verdict.gates) > _MOST_PASSES_LISTED
+    cells = [gate.cells() for gate in verdict.gates if not (fold and gate.routine)]
+    if more := len(verdict.gates) - len(cells):
+        rest = {"gate": "old class", "class": f"{more} more", "result": "pass", "detail": "see the report"}
+        cells.append(dict.fromkeys(cells[0], "") | rest)
+    coloured = [{**each, "result": Text(each["result"], _COLOURS[each["result"]])} for each in cells]
+    show_table(list(cells[0]), (list(each.values()) for each in coloured))
     say()
-    say(decision.verdict, "bold green" if decision.version else "bold red")
-    if decision.advice:
-        say(decision.advice)
-    say(f"Report: {decision.report}")
+    say(verdict.summary, "bold green" if verdict.version else "bold red")
+    say(f"Report: {verdict.report}")
+    if verdict.advice:
+        say(verdict.advice)
+    if verdict.command:
+        say(f"    {verdict.command}", "bold")

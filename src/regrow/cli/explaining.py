@@ -9,25 +9,28 @@ from regrow.cli.display import say, show_table
 from regrow.errors import InputError
 from regrow.forests.explain import Among, Range, Rule, row_reasons, tree_rules
 from regrow.prediction import Chunk, Predictor
-from regrow.preprocessing.encode import by_input, encode
 from regrow.schemas.facts import NumberInput, TextInput
 from regrow.schemas.manifest import Manifest
+from regrow.stages.base import origin
+from regrow.stages.bins import Bins, Steps
+from regrow.stages.chain import Chain
 from regrow.wording import counted, shortened
 
 _MOST_IMPORTANCES = 15
 _MOST_REASONS = 8
 
 
-def show_forest(forest: Any, manifest: Manifest, tree: int, depth: int, usual: np.ndarray | None) -> None:
+def show_forest(forest: Any, predictor: Predictor, tree: int, depth: int, usual: np.ndarray | None) -> None:
     """`usual` is a sample of features, from which rules that are cut short take their outcome."""
+    manifest, chain = predictor.manifest, predictor.chain
     if tree > manifest.settings.n_estimators:
         raise InputError(f"The forest has only {manifest.settings.n_estimators} trees. Lower --tree.")
-    shares = by_input(forest.feature_importances_, manifest).nlargest(_MOST_IMPORTANCES)
+    shares = chain.by_input(forest.feature_importances_).nlargest(_MOST_IMPORTANCES)
     say(f"What version {manifest.version} relies on", "bold")
     show_table(["column", "share"], ((name, f"{share:.1%}") for name, share in shares.items()))
     say(f"\nTree {tree} of {manifest.settings.n_estimators}, to depth {depth}\n", "bold")
     for rule in tree_rules(forest, tree - 1, depth, usual):
-        conditions = [text for each in rule.conditions if (text := _condition(each, manifest))]
+        conditions = [text for each in rule.conditions if (text := _condition(each, chain))]
         say(f"if {' and '.join(conditions) or 'anything'}\n    then {_outcome(rule, manifest)}")
 
 
@@ -49,16 +52,16 @@ def show_row(forest: Any, predictor: Predictor, path: Path, number: int, usual: 
         )
     if answer["repairs"]:
         say(f"Repairs: {answer['repairs']}")
-    inputs, form = manifest.feature_inputs, "{:+.1%}" if manifest.labels else "{:+.4g}"
-    reasons = row_reasons(forest, encode(row.inputs, manifest), usual)[:_MOST_REASONS]
+    sources, form = predictor.chain.sources, "{:+.1%}" if manifest.labels else "{:+.4g}"
+    reasons = row_reasons(forest, predictor.chain.transform(row.inputs), usual)[:_MOST_REASONS]
     show_table(
         ["column", "value", "weight", "where the trees place it"],
         (
             (
-                inputs[column].name,
-                row.inputs[inputs[column].name].iloc[0],
+                sources[column],
+                row.inputs[sources[column]].iloc[0],
                 form.format(weight),
-                _condition(where, manifest),
+                _condition(where, predictor.chain),
             )
             for column, weight, where in reasons
         ),
@@ -86,9 +89,10 @@ def _outcome(rule: Rule, manifest: Manifest) -> str:
     )
 
 
-def _condition(condition: Range | Among, manifest: Manifest) -> str:
-    inputs = manifest.feature_inputs
-    column = inputs[condition.column]
+def _condition(condition: Range | Among, chain: Chain) -> str:
+    name, detail = origin(chain.features[condition.column])
+    inputs: list[NumberInput | TextInput] = [*chain.inputs.numeric_inputs, *chain.inputs.text_inputs]
+    column = next(each for each in inputs if each.name == name)
 
     def holds(values: Any) -> np.ndarray:
         if isinstance(condition, Among):
@@ -96,10 +100,15 @@ def _condition(condition: Range | Among, manifest: Manifest) -> str:
         return (condition.low < np.array(values)) & (np.array(values) <= condition.high)
 
     if isinstance(column, NumberInput):
-        return _number_condition(column, condition, holds(column.steps.levels) if column.steps else None)
-    if column.one_hot:
-        category = column.categories[condition.column - inputs.index(column)]
-        return "" if holds([0, 1]).all() else f"{column.name} is {'' if holds(1) else 'not '}{category}"
+        bins = chain.stages.get("bins")
+        if isinstance(bins, Bins) and (steps := bins.steps.get(name)) and not detail:
+            return _binned_condition(column, steps, holds(steps.levels))
+        column = column.model_copy(update={"name": f"{name} {detail}".strip()})
+        if isinstance(condition, Among):
+            return f"{column.name} is {shortened((f'{code:g}' for code in sorted(condition.codes)), 6, 'or')}"
+        return _range(column, condition.low, condition.high)
+    if detail:
+        return "" if holds([0, 1]).all() else f"{name} is {'' if holds(1) else 'not '}{detail}"
     return _membership(column, np.array(column.categories, object), holds(range(len(column.categories))))
 
 
@@ -111,15 +120,11 @@ def _membership(column: NumberInput | TextInput, values: np.ndarray, inside: np.
     return f"{column.name} is {shortened(values[inside], 6, 'or')}"
 
 
-def _number_condition(column: NumberInput, condition: Range | Among, steps_inside: np.ndarray | None) -> str:
-    if not column.steps or steps_inside is None:
-        if isinstance(condition, Among):
-            return f"{column.name} is {shortened((f'{code:g}' for code in sorted(condition.codes)), 6, 'or')}"
-        return _range(column, condition.low, condition.high)
-    if column.steps.levels == column.values:
-        return _membership(column, np.array([f"{value:g}" for value in column.steps.levels]), steps_inside)
+def _binned_condition(column: NumberInput, steps: Steps, steps_inside: np.ndarray) -> str:
+    if steps.nearest:
+        return _membership(column, np.array([f"{value:g}" for value in steps.levels]), steps_inside)
     # Bins: give the user's edges, not the trees' thresholds between them.
-    edges = np.r_[-np.inf, column.steps.edges, np.inf]
+    edges = np.r_[-np.inf, steps.edges, np.inf]
     runs = np.flatnonzero(np.diff(np.r_[False, steps_inside, False])).reshape(-1, 2)
     ranges = [_range(column, edges[first], edges[last]) for first, last in runs]
     return f"({' or '.join(ranges)})" if len(ranges) > 1 else "".join(ranges)

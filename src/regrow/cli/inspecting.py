@@ -83,17 +83,20 @@ def explain(
 ) -> None:
     """Show importances and rules, or one row's reasons."""
     from regrow.cli.explaining import show_forest, show_row
-    from regrow.store.arrays import version_rows
-    from regrow.store.forests import published_forest
+    from regrow.store.versions import FOREST, ROWS, VersionRows
+    from regrow.tasks.model import stored_forest
 
     predictor = _predictor(model, set_)
-    forest = published_forest(predictor.folder, predictor.manifest, n_jobs=1)
-    stored = version_rows(predictor.folder).usual
+    folder, manifest = predictor.folder, predictor.manifest
+    forest = stored_forest(manifest, folder.read(FOREST), n_jobs=1).first_trees(
+        manifest.settings.n_estimators
+    )
+    stored = VersionRows.read(folder.read(ROWS)).usual
     usual = stored if len(stored) else None
     if file:
         show_row(forest, predictor, file, row, usual)
     else:
-        show_forest(forest, predictor.manifest, tree, depth, usual)
+        show_forest(forest, predictor, tree, depth, usual)
 
 
 def _predictor(model: Path, reading: list[str] | None) -> "Predictor":

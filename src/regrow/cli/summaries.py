@@ -9,21 +9,25 @@ from regrow.wording import counted, listed
 _LATEST = 10
 _MOST_CLASSES_IN_A_MATRIX = 30
 _SCORES = {
-    "accuracy": "accuracy {:.2%}",
-    "balanced_accuracy": "balanced accuracy {:.2%}",
-    "rmse": "RMSE {:.4g}",
-    "mae": "mean absolute error {:.4g}",
-    "r2": "R2 {:.4f}",
-    "interval_coverage": "intervals cover {:.1%}",
+    "accuracy": ("accuracy", ".2%"),
+    "balanced_accuracy": ("balanced accuracy", ".2%"),
+    "rmse": ("RMSE", ".4g"),
+    "mae": ("mean absolute error", ".4g"),
+    "r2": ("R2", ".4f"),
+    "interval_coverage": ("intervals cover", ".1%"),
 }
 
 
 def show_status(status: Mapping[str, Any]) -> None:
     if status["version"]:
         say(f"Version {status['version']} ({status['kind']}) is published.", "bold")
-        say(f"Holdout:  {_scores(status['score'])}")
+        say(f"Score:    {_scores(status['score'], status['intervals'])}")
+        if arrival := status["on_arrival"]:
+            say(f"Arrival:  {_scores(arrival, arrival['intervals'])}, on {arrival['rows']:,} new rows")
         if status["classes"]:
             say(f"Classes:  {listed(status['classes'], 30)}")
+        if status["unproven"]:
+            say(f"Unproven: {listed(status['unproven'], 30)}")
         say(f"Features: {listed(status['features'], 12)}")
         say(f"ONNX:     {status['onnx']}")
         say(f"Report:   {status['report']}")
@@ -50,7 +54,7 @@ def show_status(status: Mapping[str, Any]) -> None:
 
 
 def show_scores(scores: Mapping[str, Any]) -> None:
-    say(f"Version {scores['version']} on {counted(scores['rows'], 'row')}: {_scores(scores)}.", "bold")
+    say(f"Version {scores['version']} on {counted(scores['rows'], 'row')}: {_scores(scores, {})}.", "bold")
     if scores["skipped"]:
         say(f"Skipped {counted(scores['skipped'], 'row')} without a target or a whole window.")
     if "confusion" not in scores:
@@ -63,10 +67,13 @@ def show_scores(scores: Mapping[str, Any]) -> None:
     _show_confusion(scores["confusion"], scores["recall"])
 
 
-def _scores(scores: Mapping[str, Any]) -> str:
-    return (
-        ", ".join(form.format(scores[name]) for name, form in _SCORES.items() if name in scores) or "no rows"
-    )
+def _scores(scores: Mapping[str, Any], intervals: Mapping[str, Any]) -> str:
+    def in_words(name: str) -> str:
+        title, form = _SCORES[name]
+        ends = " to ".join(f"{end:{form}}" for end in intervals.get(name, ()))
+        return f"{title} {scores[name]:{form}}" + (ends and f" ({ends})")
+
+    return ", ".join(in_words(name) for name in _SCORES if name in scores) or "no rows"
 
 
 def _show_confusion(confusion: Mapping[str, Mapping[str, int]], recall: Mapping[str, float]) -> None:

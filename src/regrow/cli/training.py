@@ -16,8 +16,10 @@ def train(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Not a feature. Repeatable.")
     ] = None,
-    group: Annotated[str | None, typer.Option(metavar="COL", help="Hold out whole groups.")] = None,
-    time: Annotated[str | None, typer.Option(metavar="COL", help="Hold out the latest rows.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Names each row's machine, run or recording.")
+    ] = None,
+    time: Annotated[str | None, typer.Option(metavar="COL", help="Has each row's time.")] = None,
     holdout: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
@@ -48,8 +50,12 @@ def update(
     files: Files = None,
     model: Model = DEFAULT_MODEL,
     readmit: Annotated[
-        list[str] | None, typer.Option(metavar="BATCH", help="Try a rolled-back or withdrawn batch again.")
+        list[str] | None,
+        typer.Option(metavar="BATCH", help="Try a rolled-back, withdrawn or held batch again."),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Rows with a stored id or time replace the stored rows.")
+    ] = False,
     set_: Reading = None,
 ) -> None:
     """Take in new labelled rows.
@@ -58,7 +64,14 @@ def update(
     """
     from regrow.flows.update import update
 
-    _run(update, model, files=[*map(absolute, files or [])], readmit=readmit, reading=assignments(set_))
+    _run(
+        update,
+        model,
+        files=[*map(absolute, files or [])],
+        readmit=readmit,
+        replace=replace,
+        reading=assignments(set_),
+    )
 
 
 def promote(

@@ -43,8 +43,3 @@ def mistyped(cells: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(cells):
         return np.zeros(len(cells), bool)
     return np.isnan(to_numbers(cells)) & ~cells.str.lower().isin(GAP_WORDS).to_numpy()
-
-
-def thinned(count: int, most: int) -> np.ndarray:
-    """At most `most` of the positions below `count`, evenly spread."""
-    return np.linspace(0, count - 1, min(count, most)).astype(np.int64)

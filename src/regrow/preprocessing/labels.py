@@ -1,11 +1,13 @@
 """Labels are text, kept as they were first typed."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from regrow.tables.cells import name_key
+
+_HEALTHY = {"normal", "healthy", "no failure", "no fault", "ok", "正常"}
 
 
 def label_key(label: str) -> str:
@@ -19,23 +21,32 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", name_key(label))
 
 
-def respelt(labels: pd.Series, known: Iterable[str]) -> pd.Series:
-    """Each label in its known spelling or, if it is new, in its commonest one."""
+def respelt(labels: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Each label as it is, if it is known; else in a known spelling, or in its commonest one."""
     typed = list(labels.value_counts().index)
     spellings = {label_key(label): label for label in reversed([*known, *typed])}
-    return _replaced(labels, {label: spellings[label_key(label)] for label in typed})
+    return replaced(labels, {each: spellings[label_key(each)] for each in set(typed) - set(known)})
 
 
 def renamed(labels: pd.Series, renames: Mapping[str, str]) -> pd.Series:
-    """Apply the `labels` setting."""
+    """Apply the `labels` setting. A name there stands for other spellings only if no label has its own."""
     if not renames:
         return labels
-    names = {label_key(new): new for new in renames.values()} | {
-        label_key(old): new for old, new in renames.items()
-    }
-    return _replaced(labels, {label: names.get(label_key(label), label) for label in labels.unique()})
+    present, names = set(labels.unique()), {new: new for new in renames.values()} | dict(renames)
+    loose = {label_key(old): new for old, new in names.items() if old not in present}
+    return replaced(labels, {each: names.get(each, loose.get(label_key(each), each)) for each in present})
 
 
-def _replaced(labels: pd.Series, replacements: dict[str, str]) -> pd.Series:
-    unchanged = all(old == new for old, new in replacements.items())
-    return labels if unchanged else labels.map(replacements).astype("str")
+def replaced(labels: pd.Series, replacements: Mapping[str, str]) -> pd.Series:
+    if all(old == new for old, new in replacements.items()):
+        return labels
+    return labels.map({each: replacements.get(each, each) for each in labels.unique()}).astype("str")
+
+
+def is_healthy(label: str) -> bool:
+    """Whether a label has one of the usual names for healthy running.
+
+    >>> is_healthy("No_Failure"), is_healthy("abnormal")
+    (True, False)
+    """
+    return label_key(label) in _HEALTHY

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from regrow.digits import MOST_DISCRETE_VALUES
 from regrow.precision import column_offsets
-from regrow.preprocessing.cells import mistyped, thinned, typed
-from regrow.preprocessing.fitting import MOST_DISCRETE_VALUES
+from regrow.preprocessing.cells import mistyped, typed
+from regrow.sampling import thinned
 from regrow.schemas.facts import Reading, Survey
 from regrow.schemas.settings import Settings
 from regrow.tables.cells import to_numbers, to_text
@@ -17,7 +18,7 @@ _FEWEST_ROWS_TO_TELL = 20
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
 
 
-def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
+def survey_table(table: pd.DataFrame, settings: Settings, predicts: str) -> Survey:
     sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
     types = {name: _type_of(sample[name]) for name in table if name not in settings.role_columns}
     identifiers = {
@@ -28,7 +29,7 @@ def survey_table(table: pd.DataFrame, settings: Settings) -> Survey:
     cells = typed(sample, numbers, [name for name in used if name not in numbers], [])
     survey = Survey(
         roles=settings.roles,
-        is_regression=settings.is_regression,
+        predicts=predicts,
         wide_target=_is_wide(to_numbers(sample[settings.target])),
         numbered_time=bool(settings.time) and holds_numbers(sample[settings.time]),
         types=types,

@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 
 from regrow.report.story import Story
+from regrow.schemas.verdict import Check
 
 _MOST_RECALLS = 40
 _MOST_IN_MATRIX = 30
 
 
 class Tally(NamedTuple):
-    """The holdout, with each class as its place in `labels`."""
+    """The answers, with each class as its place in `labels`."""
 
     labels: list[str]
     actual: np.ndarray
     predicted: np.ndarray
-    published: np.ndarray  # -1 without a published version
+    published: np.ndarray  # -1 where the published version has no answer
 
     def sizes(self, classes: np.ndarray) -> np.ndarray:
         return np.bincount(classes, minlength=len(self.labels))
@@ -44,7 +45,7 @@ class Matrix(NamedTuple):
 
 
 def tally(story: Story) -> Tally:
-    columns = [pd.factorize(story.holdout[name]) for name in ("actual", "predicted", "published")]
+    columns = [pd.factorize(story.answers[name].fillna("")) for name in ("actual", "predicted", "published")]
     labels = list(dict.fromkeys([*story.labels, *columns[0][1], *columns[1][1]]))
     index = pd.Index(labels)
     return Tally(labels, *(index.get_indexer(names)[codes] for codes, names in columns))
@@ -52,14 +53,15 @@ def tally(story: Story) -> Tally:
 
 def recalls(story: Story, answers: Tally) -> list[Recall]:
     """The classes that most need a look: failed, then new, then by recall lost, then by recall."""
-    new = np.isin(answers.labels, [gate.label or "" for gate in story.gates if gate.name == "new class"])
-    failed = np.isin(answers.labels, [gate.label or "" for gate in story.gates if gate.failed])
-    rows = answers.sizes(answers.actual)
+    gates = story.verdict.gates
+    new = np.isin(answers.labels, [gate.label or "" for gate in gates if gate.code == Check.NEW_CLASS])
+    failed = np.isin(answers.labels, [gate.label or "" for gate in gates if gate.failed])
+    rows, earlier = answers.sizes(answers.actual), answers.sizes(answers.actual[answers.published >= 0])
     after, before = (
-        answers.sizes(answers.actual[answers.actual == given]) / np.maximum(rows, 1)
-        for given in (answers.predicted, answers.published)
+        answers.sizes(answers.actual[answers.actual == given]) / np.maximum(counts, 1)
+        for given, counts in ((answers.predicted, rows), (answers.published, earlier))
     )
-    compared = ~new & (answers.published >= 0).any()
+    compared = ~new & (earlier > 0)
     order = np.lexsort((after, np.minimum(after - before, 0), ~new, ~failed))
     return [
         Recall(

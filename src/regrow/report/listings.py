@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from regrow.report.story import Story
-from regrow.schemas.gates import Gate
+from regrow.schemas.verdict import Gate
 
-_URGENCY = ["fail", "too few rows", "pass"]
+_URGENCY = ["fail", "unproven", "pass"]
 _CELLS_SAMPLED = 500_000
 
 
@@ -22,8 +22,7 @@ def sorted_gates(gates: list[Gate]) -> Gates:
     notable: list[Gate] = []
     routine: list[Gate] = []
     for gate in sorted(gates, key=lambda each: (_URGENCY.index(each.result), each.label is not None)):
-        quiet = gate.result == "pass" and gate.name == "old class" and not gate.detail
-        (routine if quiet else notable).append(gate)
+        (routine if gate.routine else notable).append(gate)
     results = [gate.result for gate in gates]
     return Gates(notable, routine, {each: results.count(each) for each in _URGENCY if each in results})
 
@@ -34,7 +33,7 @@ def largest_first(amounts: Mapping[str, float]) -> list[tuple[str, float]]:
 
 
 def gaps(story: Story) -> dict[str, float]:
-    """The share of empty cells in each input column, from a sample if the holdout is large."""
+    """The share of empty cells in each input column, from a sample if there are many rows."""
     sample = story.inputs.iloc[:: 1 + story.inputs.size // _CELLS_SAMPLED]
     text = sample.select_dtypes(exclude="number")
     shares = pd.Series(sample.isna().to_numpy().sum(axis=0), sample.columns).add(

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.preprocessing.cells import thinned
 from regrow.report.charts import Chart, Series, axis, drawable, unmarked
 from regrow.report.classes import Tally
 from regrow.report.separation import FOLDS, beyond_chance, main_directions, ranks, separation, unseen_scores
 from regrow.report.story import Story
+from regrow.sampling import thinned
 
 _MOST_PAIRS = 3
 _MOST_ROWS = 200  # of each class
@@ -57,7 +57,6 @@ class Overlap(NamedTuple):
 
 def overlaps(story: Story, answers: Tally) -> list[Overlap]:
     pairs = [pair for pair in story.confusions if len(set(pair) & set(answers.labels)) == 2]
-    # Importances come from the training rows, so choosing by them flatters nothing in the holdout.
     names = sorted(story.inputs.columns, key=lambda name: -story.importances.get(name, 0))[:_MOST_COLUMNS]
     columns = [story.inputs[name] for name in names]
     return [_overlap(pair, answers, columns) for pair in pairs[:_MOST_PAIRS]]

@@ -15,7 +15,7 @@ from regrow.wording import counted
 def render(story: Story) -> str:
     """The page has no scripts, asks for nothing over the network, and is the same for the same story."""
     template = _templates().get_template("page.html")
-    known = {"story": story, "gates": listings.sorted_gates(story.gates)}
+    known = {"story": story, "gates": listings.sorted_gates(story.verdict.gates)}
     try:
         page = template.render(known, **_findings(story), fault=None)
     except Exception as error:  # a chart must never block a publish
@@ -33,7 +33,7 @@ def _findings(story: Story) -> dict[str, object]:
         "curves": trends.curve_charts(story),
         "gaps": listings.gaps(story),
     }
-    if story.holdout.empty:
+    if story.answers.empty:
         return found
     if not story.labels:
         return found | {"residuals": residuals.residuals(story)}

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.preprocessing.cells import thinned
 from regrow.report.charts import Chart, Series, axis, drawable
 from regrow.report.story import Story
+from regrow.sampling import thinned
 
 _MOST_POINTS = 800
 _WORST_POINTS = 10
@@ -25,7 +25,7 @@ class Residuals(NamedTuple):
 
 
 def residuals(story: Story) -> Residuals | None:
-    columns = story.holdout[["actual", "predicted", "lower", "upper"]].to_numpy(float)
+    columns = story.answers[["actual", "predicted", "lower", "upper"]].to_numpy(float)
     actual, predicted, lower, upper = columns[drawable(columns[:, :2]).all(axis=1)].T
     if not len(actual):
         return None
@@ -39,7 +39,7 @@ def residuals(story: Story) -> Residuals | None:
         _against(
             "Prediction", predicted, errors, groups, "A slope or a bend is bias; a funnel is uneven noise."
         ),
-        _against("Held-out row", order, errors, groups, "In the order received: a trend or a step is drift."),
+        _against("Row", order, errors, groups, "In the order received: a trend or a step is drift."),
     ]
     return Residuals(charts, len(sizes), len(drawn), errors.mean(), *np.quantile(sizes, [0.5, 0.95, 1]))
 

@@ -1,32 +1,41 @@
-"""What a report is told about one candidate."""
+"""What a report is told about one candidate, or about one file that is held."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from regrow.schemas.catalog import Version
-from regrow.schemas.gates import Gate
+from regrow.schemas.verdict import Score, Verdict
 
 
 @dataclass
 class Story:
     name: str  # of the model folder
     target: str
-    version: int | None  # None for a rejected candidate
-    verdict: str
-    advice: str
-    gates: list[Gate]
-    score: dict[str, float]  # accuracy and balanced_accuracy; or rmse, mae, r2 and interval_coverage
+    verdict: Verdict
+    score: Score
     history: list[Version]  # the versions before this one
-    importances: dict[str, float]  # by input column
-    curves: dict[str, list[tuple[int, float]]]  # title -> (feature count, out-of-bag error)
     row_counts: dict[str, int]  # by state
     quarantined: dict[str, int]  # by reason
     notices: list[str]
-    # One entry for each holdout row. `holdout` has `actual` and `predicted`. Classifiers add `published`
-    # ("" without a published version); regressors add `lower` and `upper`.
-    holdout: pd.DataFrame
-    inputs: pd.DataFrame  # float64 columns, with NaN for gaps, and text columns
-    labels: list[str]  # empty for regression
-    confusions: list[tuple[str, str]]  # worst first
-    diagnosis: str  # for regression: what the residuals show
+    # As in `Evidence`, with the `published` version's answer where it has one.
+    answers: pd.DataFrame
+    inputs: pd.DataFrame = field(default_factory=pd.DataFrame)  # of those rows: floats with NaN, and text
+    labels: list[str] = field(default_factory=list)  # empty for regression
+    unproven: list[str] = field(default_factory=list)
+    on_arrival: Score | None = None
+    importances: dict[str, float] = field(default_factory=dict)  # by input column
+    curves: dict[str, list[tuple[int, float]]] = field(
+        default_factory=dict
+    )  # (feature count, error) by title
+    diagnosis: str = ""  # for regression: what the residuals show
+    suspects: pd.DataFrame | None = None  # for a held file: the rows to look at
+
+    @property
+    def version(self) -> int | None:
+        return self.verdict.version
+
+    @property
+    def confusions(self) -> list[tuple[str, str]]:
+        """Worst first."""
+        return [(each.loser, each.taker) for each in self.verdict.trades]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.preprocessing.cells import thinned
 from regrow.report.charts import Chart, Series, axis, drawable, percent, whole
 from regrow.report.story import Story
+from regrow.sampling import thinned
 
 SCORES = {
     "accuracy": "Accuracy",
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 def entries(story: Story) -> list[Entry]:
     """Oldest first, ending with the candidate."""
     past = [Entry(each.number, each.score, each.classes) for each in story.history]
-    return [*past, Entry(story.version, story.score, len(story.labels))]
+    return [*past, Entry(story.version, story.score.values, len(story.labels))]
 
 
 def history_chart(story: Story) -> Chart | None:
@@ -53,7 +53,7 @@ def history_chart(story: Story) -> Chart | None:
         series.append(Series("rings red", numbers[-1:] * 2, scores[:, -1], "rejected"))
         across = across._replace(ticks=[tick for tick in across.ticks if round(tick[0]) < numbers[-1]])
     up = axis("", scores, percent if story.labels else None)
-    return Chart("Held-out score", across, up, series, "Each version was scored on the holdout of its day.")
+    return Chart("Score by version", across, up, series, "Each version was scored on the rows of its day.")
 
 
 def curve_charts(story: Story) -> list[Chart]:

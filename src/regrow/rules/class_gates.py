@@ -1,42 +1,23 @@
-"""The gates for classifiers."""
+"""The gates for classifiers: pure functions of the published version's evidence and the candidate's."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, ndtr
+import pandas as pd
 
-from regrow.schemas.gates import Gate, Result
+from regrow.rules.chance import chance_of_losses, chance_of_rise, share_interval
+from regrow.rules.scores import FEWEST_ROWS, class_score, is_right, recalls
+from regrow.schemas.dataset import Evidence
 from regrow.schemas.settings import GateSettings
+from regrow.schemas.verdict import Check, Gate, Result
 
-CHANCE = 0.05
-# With fewer rows, even losing them all could be chance.
-FEWEST_ROWS = 5
-FEWEST_ROWS_OVERALL = 20
-
-
-@dataclass
-class Answers:
-    """Both models on the same holdout rows. Classes are places in `labels`."""
-
-    labels: list[str]
-    truth: np.ndarray
-    candidate: np.ndarray
-    published: np.ndarray  # -1 where there is no published version
-    earlier: np.ndarray  # whether the row was held out before this batch
-    best: np.ndarray  # 1 or 0 where the best version for the row's class got it right or wrong, else -1
-    old: list[int]
-    new: list[int]
-
-    @cached_property
-    def right(self) -> np.ndarray:
-        return self.candidate == self.truth
-
-    @cached_property
-    def was_right(self) -> np.ndarray:
-        return self.published == self.truth
+# How often a sound candidate may fail one kind of gate by chance, over all its classes.
+CHANCE = 0.005
+# A drop of this many times its limit needs less proof, since a class may have only five stretches.
+_GRAVE, _CHANCE_IF_GRAVE = 3, 0.05
+_CLEARLY = 1.5  # times the reach of a 90% interval, which noise passes less than once in a hundred
+LEARNED = 0.5  # the recall from which a class counts as learned
 
 
 class Pairs(NamedTuple):
@@ -44,141 +25,136 @@ class Pairs(NamedTuple):
 
     before: np.ndarray
     after: np.ndarray
+    stretch: np.ndarray
+
+    def of(self, rows: np.ndarray) -> "Pairs":
+        return Pairs(*(each[rows] for each in self))
 
     @property
     def drop(self) -> float:
         return float(self.before.sum() - self.after.sum()) / max(len(self.before), 1)
 
     @property
-    def beyond_chance(self) -> bool:
-        """McNemar's exact test, one-sided."""
-        lost, gained = (self.before & ~self.after).sum(), (~self.before & self.after).sum()
-        return bool(lost and bdtrc(lost - 1, lost + gained, 0.5) < CHANCE)
-
-    @property
     def halved(self) -> bool:
         before, after = self.before.sum(), self.after.sum()
-        return bool(before - after >= 2 and after <= before / 2)
+        return bool(
+            before >= LEARNED * len(self.before) and after <= before / 2 and before - after >= 5
+        ) or bool(before == len(self.before) >= 2 and not after)
+
+    def fell(self, limit: float, chance: float) -> bool:
+        """By more than the limit, and by more than chance."""
+        lost, gained = (self.before & ~self.after).sum(), (self.after & ~self.before).sum()
+        if self.drop <= limit or chance_of_losses(lost, gained) >= chance:
+            return False
+        by_stretch = chance_of_rise(self.before - self.after.astype(float), self.stretch)
+        return by_stretch < (_CHANCE_IF_GRAVE if self.drop > _GRAVE * limit else chance)
 
 
-def first_version_gates(answers: Answers) -> list[Gate]:
-    """Balanced accuracy, against a guesser that names each class as often as the candidate does."""
-    size = len(answers.labels)
-    counts = np.bincount(answers.truth, minlength=size)
-    present, rows = counts > 0, len(answers.truth)
-    if present.sum() < 2:
-        return [
-            Gate(
-                name="first version",
-                result="too few rows",
-                rows=rows,
-                detail="balanced accuracy against chance",
-            )
-        ]
-    balanced = (np.bincount(answers.truth, answers.right, size)[present] / counts[present]).mean()
-    shares, chance = np.bincount(answers.candidate, minlength=size)[present] / rows, 1 / present.sum()
-    noise = np.sqrt(np.sum(shares * (1 - shares) / counts[present])) * chance
-    clear = balanced > chance and ndtr((chance - balanced) / max(noise, 1e-12)) < CHANCE
-    result = judged(balanced <= chance or (not clear and rows >= FEWEST_ROWS_OVERALL), enough=bool(clear))
-    detail = "balanced accuracy against chance"
+def judged(failed: bool, proven: bool) -> Result:
+    return "fail" if failed else "pass" if proven else "unproven"
+
+
+def first_version_gates(evidence: Evidence) -> list[Gate]:
+    """Balanced accuracy must be clearly above a guess's."""
+    score, classes = class_score(evidence), evidence.answers["actual"].nunique()
+    gate: dict[str, Any] = {"code": Check.FIRST_VERSION, "detail": "balanced accuracy against chance"}
+    if classes < 2:
+        return [Gate(**gate, rows=len(evidence), result="unproven")]
+    balanced, interval = score.values["balanced_accuracy"], score.intervals["balanced_accuracy"]
+    clear = balanced - _CLEARLY * (balanced - interval[0]) > 1 / classes
+    # A few rows or groups can prove little, so most of the way from a guess to perfect is let through.
+    promising = len(evidence) < 2 * FEWEST_ROWS or balanced >= (1 / classes + 3) / 4
+    result = judged(balanced <= 1 / classes or not (clear or promising), clear)
     return [
-        Gate(name="first version", result=result, before=chance, after=balanced, rows=rows, detail=detail)
+        Gate(**gate, rows=len(evidence), result=result, before=1 / classes, after=balanced, interval=interval)
     ]
 
 
-def update_gates(answers: Answers, limits: GateSettings) -> list[Gate]:
-    old = [_old_class(answers, label, limits) for label in answers.old]
-    new = [_new_class(answers, label, limits) for label in answers.new]
-    return [*_retention(answers, limits), *old, *new]
+def update_gates(
+    before: Evidence, after: Evidence, limits: GateSettings, overlaps: Collection[tuple[str, str]] = ()
+) -> list[Gate]:
+    """Old classes are judged on the rows that both have, so a batch cannot vouch for itself.
 
-
-def uncorrected_gate(answers: Answers, untouched: np.ndarray, limits: GateSettings) -> Gate:
-    """Corrections rewrite the rows that judge them. Scrambled labels show on the rows left alone."""
-    gate = next(_retention(replace(answers, earlier=answers.earlier & untouched), limits))
-    return gate.model_copy(update={"name": "uncorrected rows"})
-
-
-def arrival_gates(answers: Answers) -> Iterator[Gate]:
-    """An old class's new rows that the forest takes for another class would spoil the holdout for good."""
-    for label in answers.old:
-        members = answers.truth == label
-        usual, right = answers.right[members & answers.earlier], answers.right[members & ~answers.earlier]
-        if (
-            min(len(usual), len(right)) >= FEWEST_ROWS
-            and bdtr(right.sum(), len(right), usual.mean() / 2) < CHANCE
-        ):
-            yield Gate(
-                name="new rows",
-                label=answers.labels[label],
-                result="fail",
-                before=usual.mean(),
-                after=right.mean(),
-                rows=len(right),
-                detail="needs half the recall of the class's earlier rows",
-            )
-
-
-def best_marks(answers: Answers, reset: list[str]) -> np.ndarray:
-    """`answers.best`, with the candidate in place wherever it is as good, and for the classes in `reset`."""
-    best = answers.best.copy()
-    for label in np.unique(answers.truth):
-        members = answers.truth == label
-        marked = members & (best >= 0)
-        if answers.labels[label] in reset or answers.right[marked].sum() >= best[marked].sum():
-            best[members] = answers.right[members]
-    return best
-
-
-def judged(failed: bool, enough: bool) -> Result:
-    return "fail" if failed else "pass" if enough else "too few rows"
-
-
-def _paired_gate(name: str, label: str | None, pairs: Pairs, failed: bool, detail: str) -> Gate:
-    rows = len(pairs.before)
-    before, after = (side.mean() if rows else None for side in pairs)
-    result = judged(failed, rows >= FEWEST_ROWS)
-    return Gate(name=name, label=label, result=result, before=before, after=after, rows=rows, detail=detail)
-
-
-def _retention(answers: Answers, limits: GateSettings) -> Iterator[Gate]:
-    rows = answers.earlier & np.isin(answers.truth, answers.old)
-    pairs = Pairs(answers.was_right[rows], answers.right[rows])
-    kept = pairs.after.sum() / pairs.before.sum() if pairs.before.any() else 1.0
-    low = kept < limits.retention
-    detail = f"{kept:.1%} kept; " + (
-        "within chance" if low and not pairs.beyond_chance else f"needs {limits.retention:.0%}"
-    )
-    yield _paired_gate("retention", None, pairs, low and pairs.beyond_chance, detail)
-    if floor := limits.accuracy_floor:
-        yield _paired_gate(
-            "accuracy floor", None, pairs, pairs.after.sum() < floor * rows.sum(), f"needs {floor:.1%}"
+    Mistakes between the pairs in `overlaps`, which a person has accepted, count only if they halve a class.
+    """
+    rows, recall = side_by_side(before, after), recalls(after)
+    was_right, right = (rows[name].eq(rows["actual"]).to_numpy() for name in ("published", "predicted"))
+    excused = np.zeros(len(rows), bool)
+    for one, other in overlaps:
+        excused |= (rows["actual"].isin([one, other]) & rows["predicted"].isin([one, other])).to_numpy()
+    stretch, best = rows["stretch"].to_numpy(), rows["best"].to_numpy()
+    actual = Pairs(was_right, right, stretch)
+    recent = Pairs(was_right, right | (excused & was_right), stretch)
+    from_best = Pairs(best == 1, right | (excused & (best == 1)), stretch)
+    members, chance = rows.groupby("actual").indices, CHANCE / max(len(before.labels), 1)
+    gates = list(_retention(actual, recent, pd.factorize(rows["actual"])[0], limits))
+    for label in before.labels:
+        own = members.get(label, np.empty(0, int))
+        tests = [(from_best.of(own[best[own] >= 0]), limits.recall_drop_from_best, " from its best")]
+        gates.append(
+            _old_class(label, actual.of(own), [*tests, (recent.of(own), limits.recall_drop, "")], chance)
         )
+    new = recall.drop(before.labels, errors="ignore")
+    return gates + [_new_class(label, each, limits) for label, each in new.iterrows()]
 
 
-def _old_class(answers: Answers, label: int, limits: GateSettings) -> Gate:
-    members = answers.truth == label
-    rows, marked = members & answers.earlier, members & (answers.best >= 0)
-    recent = Pairs(answers.was_right[rows], answers.right[rows])
-    best = Pairs(answers.best[marked] == 1, answers.right[marked])
-    failed, detail = False, ""
-    for pairs, limit, since in (
-        (best, limits.recall_drop_from_best, " from its best"),
-        (recent, limits.recall_drop, ""),
-    ):
-        if pairs.halved or (pairs.drop > limit and pairs.beyond_chance):
+def side_by_side(before: Evidence, after: Evidence) -> pd.DataFrame:
+    """The candidate's answers on old classes' rows, with the `published` version's and its `best` marks.
+
+    The stretches are the published version's too, or a batch that spoils whole folds would blunt its test.
+    """
+    theirs = before.answers[["predicted", "best", "stretch"]].rename(columns={"predicted": "published"})
+    rows = after.answers[["actual", "predicted"]].join(theirs, how="inner")
+    return rows[rows["actual"].isin(before.labels)]
+
+
+def best_marks(before: Evidence | None, after: Evidence, reset: Collection[str]) -> np.ndarray:
+    """The earlier marks, with the candidate's where a class is now as good, or is in `reset`."""
+    right, classes = is_right(after.answers).astype(np.int8), after.answers["actual"]
+    if before is None:
+        return right.to_numpy()
+    best = before.answers["best"].reindex(right.index, fill_value=-1)
+    ahead = (right - best).where(best >= 0, 0).groupby(classes).transform("sum") >= 0
+    return right.where(ahead | classes.isin(reset), best).to_numpy(np.int8)
+
+
+def _paired_gate(code: Check, label: str | None, pairs: Pairs, failed: bool, detail: str, **how: Any) -> Gate:
+    rows = len(pairs.before)
+    gate = Gate(code=code, label=label, result=judged(failed, rows >= FEWEST_ROWS), rows=rows, detail=detail)
+    if rows:
+        gate.before, gate.after = float(pairs.before.mean()), float(pairs.after.mean())
+        gate.interval = share_interval(pairs.after, pairs.stretch, **how)
+    return gate
+
+
+def _retention(actual: Pairs, pairs: Pairs, classes: np.ndarray, limits: GateSettings) -> Iterator[Gate]:
+    kept = actual.after.sum() / actual.before.sum() if actual.before.any() else 1.0
+    failed = pairs.fell((1 - limits.retention) * pairs.before.sum() / max(len(classes), 1), CHANCE)
+    excuse = "within chance" if actual.drop == pairs.drop else "lost to an accepted overlap"
+    why = excuse if kept < limits.retention and not failed else f"needs {limits.retention:.0%}"
+    yield _paired_gate(Check.RETENTION, None, actual, failed, f"{kept:.1%} kept; {why}", classes=classes)
+    if floor := limits.accuracy_floor:
+        failed = actual.after.sum() < floor * len(classes)
+        yield _paired_gate(Check.ACCURACY_FLOOR, None, actual, failed, f"needs {floor:.1%}", classes=classes)
+
+
+def _old_class(label: str, actual: Pairs, tests: list[tuple[Pairs, float, str]], chance: float) -> Gate:
+    failed, detail = actual.halved, "lost half its recall" if actual.halved else ""
+    for pairs, limit, since in tests:
+        if pairs.halved or pairs.fell(limit, chance):
             failed, detail = True, f"down {100 * pairs.drop:.0f} points{since}; {100 * limit:g} allowed"
         elif pairs.drop > limit and not failed:
             detail = f"down {100 * pairs.drop:.0f} points{since}; within chance"
-    return _paired_gate("old class", answers.labels[label], recent, failed, detail)
+    return _paired_gate(Check.OLD_CLASS, label, actual, failed, detail)
 
 
-def _new_class(answers: Answers, label: int, limits: GateSettings) -> Gate:
-    right = answers.right[answers.truth == label]
+def _new_class(label: str, recall: pd.Series, limits: GateSettings) -> Gate:
     return Gate(
-        name="new class",
-        label=answers.labels[label],
-        result=judged(right.sum() < limits.new_class_recall * len(right), len(right) >= FEWEST_ROWS),
-        after=right.mean() if len(right) else None,
-        rows=len(right),
+        code=Check.NEW_CLASS,
+        label=label,
+        result=judged(recall["recall"] < limits.new_class_recall, recall["proven"]),
+        after=recall["recall"] if recall["rows"] else None,
+        interval=recall["interval"],
+        rows=recall["rows"],
         detail=f"needs {limits.new_class_recall:.0%}",
     )

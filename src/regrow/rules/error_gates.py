@@ -1,51 +1,73 @@
-"""The gates for regression."""
+"""The gates for regression: pure functions of the published version's evidence and the candidate's."""
 
 import numpy as np
-from scipy.special import stdtr
+import pandas as pd
 
-from regrow.rules.class_gates import CHANCE, FEWEST_ROWS, FEWEST_ROWS_OVERALL, judged
-from regrow.schemas.gates import Gate
+from regrow.rules.chance import chance_of_rise
+from regrow.rules.class_gates import CHANCE, judged
+from regrow.rules.scores import FEWEST_ROWS, error_score
+from regrow.schemas.dataset import Evidence
+from regrow.schemas.verdict import Check, Gate, Result
 
-# Neighbouring rows err together, so a rise has to show across stretches of them.
-_STRETCHES = 12
+_CLEARLY_BETTER = 0.01
+_PROMISING = 0.7  # of the mean's error: let through unproven, where a few stretches can prove little
+_GROSS_RISE = 2.0  # fails however few the stretches
 
 
-def rmse(errors: np.ndarray) -> float | None:
-    return float(np.sqrt(np.mean(errors**2))) if len(errors) else None
+def first_version_gate(evidence: Evidence) -> Gate:
+    """The error must be clearly below that of the other folds' mean."""
+    answers = evidence.answers
+    fold = answers.groupby("fold")["actual"]
+    others = len(answers) - fold.transform("size")
+    means = ((answers["actual"].sum() - fold.transform("sum")) / others).where(
+        others > 0, answers["actual"].mean()
+    )
+    ours, theirs = _errors(answers), (means - answers["actual"]).to_numpy()
+    clear = _chance_of_larger(theirs, ours, answers) < _CLEARLY_BETTER
+    promising = len(ours) < 2 * FEWEST_ROWS or _rmse(ours) <= _PROMISING * _rmse(theirs)
+    failed = len(ours) > 0 and (_rmse(ours) >= _rmse(theirs) or not (clear or promising))
+    return _gate(Check.ERROR, evidence, theirs, judged(failed, clear), "RMSE against the mean's")
 
 
-def first_version_gate(errors: np.ndarray, errors_of_mean: np.ndarray) -> Gate:
-    clear = _larger_beyond_chance(errors_of_mean, errors, len(errors))
-    no_better = len(errors) > 0 and (errors**2).sum() >= (errors_of_mean**2).sum()
-    result = judged(no_better or (not clear and len(errors) >= FEWEST_ROWS_OVERALL), enough=clear)
-    before, after = rmse(errors_of_mean), rmse(errors)
+def update_gate(code: Check, before: Evidence, after: Evidence, allowed_rise: float) -> Gate:
+    """On the rows that both have."""
+    after = after.of(before.answers.index)
+    earlier = before.answers.loc[after.answers.index]
+    ours, theirs = _errors(after.answers), _errors(earlier)
+    higher = _rmse(ours) > _rmse(theirs) * (1 + allowed_rise)
+    gross = (
+        np.median(np.abs(ours)) > _GROSS_RISE * (1 + allowed_rise) * np.median(np.abs(theirs))
+        if higher
+        else False
+    )
+    failed = higher and (gross or _chance_of_larger(ours, theirs, earlier) < CHANCE)
+    detail = "RMSE rose; within chance" if higher and not failed else f"RMSE may rise {allowed_rise:.0%}"
+    return _gate(code, after, theirs, judged(bool(failed), len(ours) >= FEWEST_ROWS), detail)
+
+
+def _gate(code: Check, evidence: Evidence, theirs: np.ndarray, result: Result, detail: str) -> Gate:
+    score = error_score(evidence)
     return Gate(
-        name="error",
+        code=code,
         result=result,
-        before=before,
-        after=after,
-        rows=len(errors),
-        detail="RMSE against the mean's",
+        before=_rmse(theirs) if len(theirs) else None,
+        after=score.values.get("rmse"),
+        interval=score.intervals.get("rmse"),
+        is_share=False,
+        rows=len(theirs),
+        detail=detail,
     )
 
 
-def update_gate(name: str, errors: np.ndarray, published_errors: np.ndarray, allowed_rise: float) -> Gate:
-    before, after = rmse(published_errors), rmse(errors)
-    higher = (after or 0) > (before or 0) * (1 + allowed_rise)
-    failed = higher and _larger_beyond_chance(errors, published_errors, _STRETCHES)
-    detail = "RMSE rose; within chance" if higher and not failed else f"RMSE may rise {allowed_rise:.0%}"
-    result = judged(failed, len(errors) >= FEWEST_ROWS)
-    return Gate(name=name, result=result, before=before, after=after, rows=len(errors), detail=detail)
+def _errors(answers: pd.DataFrame) -> np.ndarray:
+    return (answers["predicted"] - answers["actual"]).to_numpy()
 
 
-def _larger_beyond_chance(errors: np.ndarray, others: np.ndarray, stretches: int) -> bool:
-    """Paired t-tests, one-sided. A wild error blunts the test on squares, but not the one on sizes."""
-    if len(errors) < 2:
-        return False
-    parts = np.arange(len(errors)) * min(stretches, len(errors)) // len(errors)
-    for by_row in (errors**2 - others**2, np.abs(errors) - np.abs(others)):
-        excess = np.bincount(parts, by_row) / np.bincount(parts)
-        noise = excess.std(ddof=1) / np.sqrt(len(excess))
-        if excess.mean() > 0 and (not noise or stdtr(len(excess) - 1, -excess.mean() / noise) < CHANCE):
-            return True
-    return False
+def _rmse(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2))) if len(errors) else 0.0
+
+
+def _chance_of_larger(errors: np.ndarray, others: np.ndarray, answers: pd.DataFrame) -> float:
+    """A wild error blunts the test on squares, but not the one on sizes."""
+    rises = errors**2 - others**2, np.abs(errors) - np.abs(others)
+    return min(chance_of_rise(each, answers["stretch"].to_numpy()) for each in rises)

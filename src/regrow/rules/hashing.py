@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from regrow.preprocessing.cells import typed
-from regrow.preprocessing.labels import label_key
 from regrow.schemas.facts import Survey
 
 SKETCH = ["sketch_0", "sketch_1", "sketch_2"]
@@ -62,8 +61,12 @@ def describe_readings(table: pd.DataFrame, survey: Survey) -> pd.DataFrame:
     return pd.DataFrame({"readings": bits, **dict(zip(SKETCH, sketch, strict=True))})
 
 
-def answers(rows: pd.DataFrame, survey: Survey) -> np.ndarray:
-    """A hash of each row's label, or of its target value."""
-    if survey.is_regression:
-        return number_bits(rows["value"].to_numpy(), survey.wide_target)
-    return text_bits(rows["label"], label_key)
+def id_bits(cells: pd.Series) -> np.ndarray:
+    return np.where(cells == "", np.uint64(0), code_bits(cells))
+
+
+def target_bits(rows: pd.DataFrame, survey: Survey, spelling: Callable[[str], str] = str) -> np.ndarray:
+    """A hash of each row's quantity or, where it has none, of its label."""
+    values = rows["value"].to_numpy()
+    labels = text_bits(rows["label"], spelling)
+    return np.where(np.isnan(values), labels, number_bits(values, survey.wide_target))

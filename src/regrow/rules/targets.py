@@ -38,20 +38,21 @@ def check_classes(classes: pd.Series, known: set[str], settings: Settings, where
 def check_quantity(cells: pd.Series, settings: Settings, where: str) -> None:
     if np.isnan(to_numbers(cells)).all() and not pd.api.types.is_numeric_dtype(cells):
         raise InputError(
-            f"The target {settings.target!r} in {where} holds text such as {cells.max()!r}, but nonlinear "
-            "predicts a quantity. Check the column, or use --kind extra-trees to predict classes."
+            f"The target {settings.target!r} in {where} holds text such as {cells.max()!r}, but "
+            f"{settings.kind} predicts a quantity. Check the column, or use --kind extra-trees for classes."
         )
 
 
-def check_learnable(classes: pd.Series, settings: Settings) -> None:
-    """Refuse to train on rows that leave nothing to tell apart."""
-    if settings.is_regression:
-        if len(classes) < settings.min_class_rows:
-            raise InputError(
-                f"Only {counted(len(classes), 'valid row')} would be left to learn from; "
-                f"at least {settings.min_class_rows} are needed. Add rows."
-            )
-    elif classes.nunique() < 2:
+def check_enough_rows(count: int, settings: Settings) -> None:
+    if count < settings.min_class_rows:
+        raise InputError(
+            f"Only {counted(count, 'valid row')} would be left to learn from; "
+            f"at least {settings.min_class_rows} are needed. Add rows."
+        )
+
+
+def check_two_classes(classes: pd.Series, settings: Settings) -> None:
+    if classes.nunique() < 2:
         found = f"only one class, {classes.iloc[0]!r}," if len(classes) else "no class"
         raise InputError(
             f"The target {settings.target!r} has {found} with {settings.min_class_rows} or more valid rows, "

@@ -8,6 +8,7 @@ from regrow.errors import InputError
 from regrow.files import checksum
 from regrow.schemas.catalog import FORMAT, Catalog
 from regrow.schemas.manifest import Manifest
+from regrow.store.format1 import upgraded_catalog, upgraded_manifest
 
 
 class DamagedFile(InputError):
@@ -28,6 +29,11 @@ def seal(catalog: Catalog) -> bytes:
     """The content of `current`, which vouches for every other file and so must vouch for itself."""
     values = catalog.model_dump(mode="json")
     return json.dumps(values | {"checksum": checksum(json.dumps(values).encode())}).encode()
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    values = json.loads(content)
+    return Manifest(**(values if "stages" in values else upgraded_manifest(values)))
 
 
 class ModelFolder:
@@ -64,7 +70,7 @@ class ModelFolder:
             )
         if not intact:
             raise damaged(self.catalog_path)
-        return Catalog(**values)
+        return Catalog(**(upgraded_catalog(values) if values["format"] == 1 else values))
 
     def require_rows(self) -> None:
         if not self.catalog.batches:
@@ -89,7 +95,7 @@ class ModelFolder:
         )
 
     def manifest(self, version: int | None = None) -> Manifest:
-        return Manifest.model_validate_json(self.read("manifest.json", version))
+        return parse_manifest(self.read("manifest.json", version))
 
     def verify(self) -> list[str]:
         """A message for each stored batch or version file that is not as it was written."""

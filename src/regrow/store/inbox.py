@@ -44,6 +44,13 @@ def unread(folder: ModelFolder, retry_errors: bool) -> dict[str, InboxFile]:
 
 def is_complete(path: Path, seen: InboxFile) -> bool:
     """Whether a file has stopped growing. Waits a moment for one that has only just been written."""
+    try:
+        return _has_settled(path, seen)
+    except OSError:
+        return path.exists()  # so that reading it says what is wrong
+
+
+def _has_settled(path: Path, seen: InboxFile) -> bool:
     time.sleep(min(max(SETTLE_SECONDS - (time.time() - path.stat().st_ctime), 0), SETTLE_SECONDS))
     if signature(path) != seen:
         return False

@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regrow.schemas.catalog import STATES, Catalog
+from regrow.schemas.catalog import FORMAT, STATES, Catalog
 from regrow.store.folder import damaged
 
-SIDES = ["none", "training", "holdout", "calibration"]
-# Why a held row is held: not tried yet, too few of its label, rejected, or rejected and due another try.
-QUEUES = ["none", "new", "waiting", "rejected", "retry"]
+# Why a held row is held: it has yet to be tried, its label has too few rows, a gate rejected it, it is due
+# another try, or its file was doubted when it was examined.
+HOLDS = ["none", "untried", "too_few", "rejected", "retry", "doubted"]
+# What examining its file made of a row. A small file's rows are "clear" or "doubted", so that such files add
+# up. A "suspect" was a reason to hold its file: once it is accepted, a person has vouched for it.
+DOUBTS = ["none", "clear", "doubted", "suspect"]
 DTYPES = {
     "batch": np.int32,
-    "line": np.int64,  # in the user's file
+    "line": np.int64,  # in the user's file, as an editor shows it
+    "place": np.int64,  # among that file's rows, from 0
     "label": "str",
     "value": np.float64,  # the target, in regression
-    "key": np.uint64,  # equal for a row and its corrections
+    "key": np.int64,  # the id of the row's first form, which its corrections share
+    "id": np.uint64,  # a hash of the user's own id; 0 without one
     "readings": np.uint64,
     "sketch_0": np.float64,
     "sketch_1": np.float64,
@@ -27,69 +32,51 @@ DTYPES = {
     "group": np.uint64,
     "time": np.float64,
     "state": pd.CategoricalDtype(STATES),
-    "side": pd.CategoricalDtype(SIDES),
-    "queue": pd.CategoricalDtype(QUEUES),
+    "hold": pd.CategoricalDtype(HOLDS),
     "reason": "str",
+    "doubt": pd.CategoricalDtype(DOUBTS),
 }
-_CHANGING = ["state", "side", "queue", "reason"]
+_CHANGING = ["state", "hold", "reason", "doubt"]
 
 
 def read_ledger(path: Path, catalog: Catalog) -> pd.DataFrame:
     """Every row's latest entry, indexed by row id. Bytes past those in `current` were never committed."""
     if not catalog.ledger_bytes:
         return pd.DataFrame(columns=list(DTYPES)).astype(DTYPES)
-    if (
-        not path.exists()
-        or zlib.crc32(content := path.read_bytes()[: catalog.ledger_bytes]) != catalog.ledger_crc
-    ):
+    content = path.read_bytes()[: catalog.ledger_bytes] if path.exists() else b""
+    if zlib.crc32(content) != catalog.ledger_crc:
         raise damaged(path)
     source, commits = pa.BufferReader(content), []
+    source.seek(catalog.ledger_start)
     while source.tell() < len(content):
         commits.append(pa.ipc.open_stream(source).read_all())
     entries = pa.concat_tables(commits)
     latest = np.zeros(sum(catalog.rows.values()), np.int64)
     np.maximum.at(latest, entries["row"].to_numpy(), np.arange(len(entries)))
-    return entries.drop_columns("row").take(latest).to_pandas().astype(DTYPES).copy()  # Arrow's is read-only
+    rows = entries.drop_columns("row").take(latest).to_pandas().copy()  # Arrow's is read-only
+    return rows.astype(DTYPES) if catalog.format == FORMAT else rows
 
 
-def append_changes(path: Path, catalog: Catalog, before: pd.DataFrame, after: pd.DataFrame) -> None:
-    """Write the rows that are new or changed. They count once the updated `catalog` is committed."""
-    changed = np.ones(len(after), bool)
-    changed[: len(before)] = (before[_CHANGING] != after[_CHANGING].iloc[: len(before)]).any(axis=1)
-    if not changed.any():
-        return
-    entries = pa.Table.from_pandas(after[changed].reset_index(names="row"), preserve_index=False)
+def changed_rows(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """The entries that are new, or not as they were."""
+    old, new = (rows[_CHANGING].iloc[: len(before)] for rows in (before, after))
+    return after[np.r_[(old != new).any(axis=1), np.ones(len(after) - len(before), bool)]]
+
+
+def append(path: Path, catalog: Catalog, entries: pd.DataFrame) -> Catalog:
+    """Write entries. They count once the catalog that this gives has been committed."""
+    if entries.empty:
+        return catalog
+    table = pa.Table.from_pandas(entries.reset_index(names="row"), preserve_index=False)
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_stream(sink, entries.schema.remove_metadata(), options=options) as writer:
-        writer.write_table(entries)
+    with pa.ipc.new_stream(sink, table.schema.remove_metadata(), options=options) as writer:
+        writer.write_table(table)
     content = sink.getvalue()
     with path.open("ab") as file:
         file.truncate(catalog.ledger_bytes)
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    catalog.ledger_bytes += len(content)
-    catalog.ledger_crc = zlib.crc32(content, catalog.ledger_crc)
-
-
-def mark(
-    rows: pd.DataFrame,
-    which: np.ndarray | pd.Series | pd.Index,
-    state: str,
-    reason: str = "",
-    queue: str = "none",
-) -> None:
-    """Put rows, given by mask or by id, in a state."""
-    for column, value in {"state": state, "reason": reason, "queue": queue}.items():
-        rows.loc[which, column] = value
-
-
-def on_side(rows: pd.DataFrame, side: str) -> np.ndarray:
-    """The ids of the accepted rows on one side."""
-    return np.flatnonzero((rows["state"] == "accepted") & (rows["side"] == side))
-
-
-def accepted_sides(rows: pd.DataFrame) -> np.ndarray:
-    """Each row's place in `SIDES`, which is zero unless it is accepted."""
-    return np.where(rows["state"] == "accepted", rows["side"].cat.codes, 0).astype(np.int8)
+    size, crc = catalog.ledger_bytes + len(content), zlib.crc32(content, catalog.ledger_crc)
+    return catalog.model_copy(update={"ledger_bytes": size, "ledger_crc": crc})

@@ -103,7 +103,7 @@ def template(settings: Settings) -> str:
     values = _flatten(settings)
     grouped = {name for names in _HEADINGS.values() for name in names}
     sections = {f"## {heading}.": names for heading, names in _HEADINGS.items()}
-    sections["## Holdout and housekeeping."] = [
+    sections["## Folds and housekeeping."] = [
         name for name in values if "." not in name and name not in grouped
     ]
     sections |= {f"[{table}]": [name for name in values if name.startswith(f"{table}.")] for table in _TABLES}

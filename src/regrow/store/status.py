@@ -10,6 +10,7 @@ def status(folder: ModelFolder) -> dict[str, Any]:
     folder.require_rows()
     catalog = folder.catalog
     manifest = folder.manifest() if catalog.version else None
+    arrival = manifest.on_arrival if manifest else None
     home = folder.version_path(catalog.version or 0)
     waiting_files, present = unread(folder, retry_errors=False), inbox_files(folder)
     return {
@@ -18,6 +19,10 @@ def status(folder: ModelFolder) -> dict[str, Any]:
         "classes": manifest.labels if manifest else [],
         "features": manifest.features if manifest else [],
         "score": manifest.score if manifest else {},
+        "intervals": manifest.intervals if manifest else {},
+        "on_arrival": arrival and arrival.values | {"rows": arrival.rows, "intervals": arrival.intervals},
+        "not_learned": manifest.not_learned if manifest else [],
+        "unproven": manifest.unproven if manifest else [],
         "onnx": manifest and str(home / "model.onnx"),
         "report": manifest and str(home / "report.html"),
         "rows": {"received": sum(catalog.rows.values()), **catalog.rows},

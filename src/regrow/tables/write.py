@@ -1,6 +1,7 @@
 """Writing a table, chunk by chunk, so that a spreadsheet shows what it holds."""
 
 import codecs
+import io
 import math
 import sys
 import tempfile
@@ -48,6 +49,13 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
         ) from error
     except _TooLarge as error:
         raise InputError(f"{path}: a sheet holds at most {error}; write .csv or .parquet instead") from None
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """A whole CSV file, as `write_chunks` would write it."""
+    stream = io.BytesIO()
+    _write_delimited([_to_table(frame)], stream, ",")
+    return codecs.BOM_UTF8 + stream.getvalue()
 
 
 class _TooLarge(Exception):

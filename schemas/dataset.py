@@ -1,0 +1,69 @@
+"""The rows that a model is made from, and the evidence that they give about it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from regrow.sampling import thinned
+from regrow.schemas.facts import Columns, Window
+
+NO_FOLD = -1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Both tables are indexed by row id, in the order of time or else of arrival. `rows` has:
+
+    target    the class or the quantity
+    label     the class; "" in regression
+    group     a hash of the row's group
+    time      NaN without --time
+    fold      the fold whose trees judge the row; NO_FOLD if every tree trains on it, or none does
+    left_out  a bit for each fold whose trees must not see the row
+    trains    false for the rows of a --holdout file
+    judged    whether the row counts as evidence
+    """
+
+    inputs: pd.DataFrame  # typed readings; in a forecast, each row's window
+    rows: pd.DataFrame
+    folds: int
+    columns: Columns
+    window: Window | None
+    ordered: bool  # whether neighbouring rows are more alike than strangers
+
+    def where(self, mask: pd.Series) -> Self:
+        return self if mask.all() else replace(self, inputs=self.inputs[mask], rows=self.rows[mask])
+
+    def sample(self, most: int) -> Self:
+        places = thinned(len(self.rows), most)
+        return replace(self, inputs=self.inputs.iloc[places], rows=self.rows.iloc[places])
+
+    @property
+    def training(self) -> Self:
+        return self.where(self.rows["trains"])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For each row, the answer of trees that never saw it. `answers` is indexed by row id, and has:
+
+    actual, predicted    the class or the quantity
+    fold                 the fold whose trees answered
+    stretch              equal for neighbouring rows that err together
+    confidence, support  classes: the share of the votes for the predicted class, and for the actual one
+    best                 classes: 1 or 0 where the class's best version got the row right or wrong, else -1
+    lower, upper         quantities: the interval
+    """
+
+    answers: pd.DataFrame
+    labels: list[str] = field(default_factory=list)
+    voters: int = 0  # the trees behind each answer, where they are only some of the forest's
+    one_group: list[str] = field(default_factory=list)  # classes that no other group has put to the test
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def of(self, ids: pd.Index | np.ndarray) -> Self:
+        return replace(self, answers=self.answers[self.answers.index.isin(ids)])

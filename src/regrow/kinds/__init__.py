@@ -1,0 +1,1 @@
+"""All that differs between the forests, and between predicting classes and predicting a quantity."""

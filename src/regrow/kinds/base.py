@@ -1,0 +1,194 @@
+"""What the pipeline asks of a kind of forest.
+
+A kind imports its forest only when asked for one, so that `predict` never waits for numba.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.rules.findings import Finding, Sample
+from regrow.schemas.dataset import Evidence
+from regrow.schemas.manifest import Manifest
+from regrow.schemas.settings import ForestSettings, Recipe, Settings
+from regrow.schemas.verdict import Gate, Score, Trade
+from regrow.wording import listed
+
+if TYPE_CHECKING:
+    from regrow.export.graph import Graph
+
+Outputs = dict[str, np.ndarray]  # of an ONNX file, by name
+
+
+class Examples(NamedTuple):
+    """Rows as a forest takes them, beside their entries in the `Dataset`."""
+
+    X: np.ndarray
+    y: np.ndarray
+    rows: pd.DataFrame
+
+
+class Review(NamedTuple):
+    """What a kind has to say of a forest that has just been trained."""
+
+    chosen: dict[str, Any]  # parameters that the forest chose for itself
+    notices: list[str]
+    diagnosis: str = ""
+
+
+class Kind(ABC):
+    predicts: ClassVar[str]  # a folder may change between kinds that predict the same
+    increments: ClassVar[bool] = False  # whether the forest has `partial_fit`
+    forecasts: ClassVar[bool] = False  # whether the target's past can be an input
+    nearest_values: ClassVar[bool] = False  # these two are as in `stages.base.Training`
+    one_hot: ClassVar[bool] = False
+    evidence_factor: ClassVar[int] = 1  # times `holdout_max_per_class`
+
+    # The forest.
+
+    @abstractmethod
+    def estimator(self) -> Any:
+        """The unfitted forest, with its defaults."""
+
+    def parameters(self, recipe: Recipe) -> dict[str, Any]:
+        """The settings as the forest's parameters."""
+        return recipe.model_dump(include=set(ForestSettings.model_fields), exclude_none=True)
+
+    def new_forest(self, recipe: Recipe, **more: Any) -> Any:
+        """Parameters that the forest does not have are passed over."""
+        forest = self.estimator()
+        accepted, given = forest.get_params(), self.parameters(recipe) | more
+        return forest.set_params(**{name: value for name, value in given.items() if name in accepted})
+
+    def check(self, recipe: Recipe) -> None:
+        """Refuse, before any work is done, what the forest would ignore or the export could not write."""
+        chosen = recipe.model_dump(include=set(ForestSettings.model_fields), exclude_defaults=True)
+        if strangers := [name for name in chosen if name not in self.estimator().get_params()]:
+            raise InputError(
+                f"The setting {listed(strangers)} does not apply to the kind {recipe.kind}. Remove it."
+            )
+
+    def bounds(self, forest: Any, examples: Examples) -> Review:
+        """Parameters that keep the forest small enough to ship."""
+        return Review({}, [])
+
+    def review(self, forest: Any, training: Examples, judged: Examples, names: list[str]) -> Review:
+        """`names` has the input behind each feature."""
+        return Review({}, [])
+
+    def to_onnx(self, graph: "Graph", forest: Any, features: str, profile: str, labels: list[str]) -> None:
+        from regrow.export.convert import add_estimator
+
+        add_estimator(graph, forest, features, profile, labels or None)
+
+    @abstractmethod
+    def agrees(self, forest: Any, examples: Examples, labels: list[str], outputs: Outputs) -> np.ndarray:
+        """For each row, whether the ONNX file answered as its forest does."""
+
+    # The target.
+
+    @abstractmethod
+    def text_columns(self, recipe: Recipe) -> list[str]:
+        """The target, if it is to be read as text even where it holds numbers."""
+
+    @abstractmethod
+    def entries(self, cells: pd.Series) -> dict[str, Any]:
+        """The ledger's `label` and `value` for the target's cells."""
+
+    @abstractmethod
+    def check_targets(self, cells: pd.Series, known: set[str], settings: Settings, file: str) -> None:
+        """Refuse a file whose target this kind cannot learn."""
+
+    @abstractmethod
+    def check_learnable(self, classes: pd.Series, settings: Settings) -> None:
+        """Refuse to train on rows that leave nothing to learn."""
+
+    @abstractmethod
+    def targets(self, rows: pd.DataFrame, classes: pd.Series) -> pd.Series:
+        """What is to be predicted for these rows of the ledger."""
+
+    @abstractmethod
+    def labels(self, targets: pd.Series, known: list[str]) -> list[str]:
+        """The forest's classes, if it has any: the known ones in their order, then the new."""
+
+    @abstractmethod
+    def coded(self, targets: pd.Series, labels: list[str]) -> np.ndarray:
+        """The targets as the forest takes them."""
+
+    @abstractmethod
+    def leak(self, cells: pd.Series, y: np.ndarray, labels: list[str]) -> str | None:
+        """What a column gives away on its own, if anything."""
+
+    # Evidence and verdicts.
+
+    @abstractmethod
+    def judge(self, forest: Any, examples: Examples, labels: list[str], settings: Settings) -> pd.DataFrame:
+        """Calibrate the forest on these rows' out-of-fold answers, and give the answers, as in `Evidence`."""
+
+    @abstractmethod
+    def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:
+        """The same from a published file, for those of the rows that it could have got right."""
+
+    @abstractmethod
+    def errors(self, answers: pd.DataFrame) -> np.ndarray:
+        """How far off each answer is, by which stretches are found and files compared."""
+
+    @abstractmethod
+    def score(self, evidence: Evidence) -> Score: ...
+
+    @abstractmethod
+    def first_gates(self, evidence: Evidence) -> list[Gate]: ...
+
+    @abstractmethod
+    def gates(
+        self,
+        before: Evidence,
+        after: Evidence,
+        arrivals: Evidence,
+        settings: Settings,
+        overlaps: Collection[tuple[str, str]],
+    ) -> list[Gate]:
+        """`arrivals` has the published version's answers for the new rows."""
+
+    def trades(self, before: Evidence | None, after: Evidence, failures: list[Gate]) -> list[Trade]:
+        return []
+
+    def stored(self, before: Evidence | None, after: Evidence, overruled: list[Gate]) -> pd.DataFrame:
+        """The answers to keep with a version."""
+        return after.answers
+
+    def weak_classes(self, evidence: Evidence) -> tuple[list[str], list[str]]:
+        """Those not learned, and those unproven."""
+        return [], []
+
+    @abstractmethod
+    def strata(self, file: Sample, stored: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """Both samples' rows in bands of like targets, within which their readings should be alike too."""
+
+    @abstractmethod
+    def dispute(
+        self, file: pd.DataFrame, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
+    ) -> tuple[Finding | None, pd.Series]:
+        """Whether a file's targets are to be doubted, and which of its rows are.
+
+        `file` has the answers on arrival with each row's `remoteness`. `earlier` has the `actual` target
+        of the rows that small files have brought lately, and whether each was `doubted`.
+        """
+
+    # Answers for users.
+
+    @abstractmethod
+    def predictions(self, outputs: Outputs, manifest: Manifest, actual: np.ndarray | None) -> dict[str, Any]:
+        """The columns that `predict` adds. `actual` is the target as numbers, where a file has it."""
+
+    @abstractmethod
+    def actual(self, raw: pd.DataFrame, manifest: Manifest) -> pd.Series:
+        """A labelled file's targets, with NaN for none."""
+
+    @abstractmethod
+    def evaluation(self, answers: pd.DataFrame, manifest: Manifest) -> dict[str, Any]:
+        """What `evaluate` reports, from `predictions` and the `actual` targets."""

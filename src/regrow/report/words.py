@@ -1,0 +1,189 @@
+"""A verdict in words: what happened, why, and the one command to run next."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pandas as pd
+
+from regrow.preprocessing.labels import is_healthy
+from regrow.schemas.catalog import Batch
+from regrow.schemas.dataset import Evidence
+from regrow.schemas.manifest import Manifest
+from regrow.schemas.settings import Settings
+from regrow.schemas.verdict import Cause, Score, Trade, Verdict
+from regrow.wording import counted, listed, shortened
+
+_MOST_LINES = 6
+
+
+def published(
+    verdict: Verdict, manifest: Manifest, before: Manifest | None, evidence: Evidence, retry: bool, path: Path
+) -> Verdict:
+    """`path` is the version's directory."""
+    doubtful = [*manifest.not_learned, *manifest.unproven]
+    new = [label for label in manifest.labels if before and label not in [*before.labels, *doubtful]]
+    how = "an increment" if manifest.method == "increment" else "a full training"
+    scores = [score_in_words(Score(rows=len(evidence), values=manifest.score, intervals=manifest.intervals))]
+    if arrival := manifest.on_arrival:
+        on_arrival = f"on arrival, {score_in_words(arrival)}"
+        scores = (
+            [on_arrival, f"over the folds, {scores[0]}"] if manifest.settings.time else [*scores, on_arrival]
+        )
+    said = [
+        f"Published version {manifest.version} by {how}"
+        + (f", which learned {listed(new)}" if new else "")
+        + f": {'; '.join(scores)}."
+    ]
+    if verdict.forgot:
+        said.append("An increment forgot some of what the forest knew, so it was retrained in full.")
+    if weak := [label for label in manifest.not_learned if label not in manifest.unproven]:
+        said.append(f"It has not learned {listed(weak)}.")
+    if manifest.unproven:
+        said.append(f"{listed(manifest.unproven)} is unproven: there are too few rows to judge it.")
+    if lone := evidence.one_group:
+        whose = listed(lone) if any(lone) else "It"
+        said.append(f"{whose} is unproven on other groups, having only one {manifest.settings.group!r}.")
+    if manifest.overruled:
+        lead = "Failed gates were set aside" if verdict.failures else "The reason given"
+        said.append(f"{lead}: {manifest.overruled.rstrip('.')}.")
+    advice = "Add rows of the classes not learned, or a sensor that tells them apart." if weak else ""
+    advice = advice or (
+        "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
+    )
+    words = {"summary": " ".join(said), "advice": advice, "report": str(path / "report.html")}
+    return verdict.model_copy(update={"version": manifest.version, "retry": retry, **words})
+
+
+def rejected(
+    verdict: Verdict,
+    rows: int,
+    labels: list[str],
+    load: float,
+    settings: Settings,
+    current: Manifest | None,
+    folder: Path,
+) -> Verdict:
+    """For a candidate that failed a gate. `load` is how many times over its budget its file is."""
+    what = (counted(rows, "row") if rows else "the retrained model") + (
+        f" of {listed(labels, 4)}" if any(labels) else ""
+    )
+    summary = f"Rejected {what}: {why(verdict)}. {_standing(current.version if current else None)}"
+    command = _command(folder, "promote", "--reason", "why you accept it")
+    # A tenth is spared, because part of the cost does not shrink with the trees.
+    trees = int(0.9 * settings.n_estimators / (load or 1))
+    if verdict.cause == Cause.BAD_EXPORT:
+        advice = "This is a fault in regrow. Please report it; another device.profile may avoid it."
+        command = _command(folder, "train", "--set", "device.profile=compact")
+    elif verdict.cause == Cause.OVER_BUDGET:
+        advice = (
+            f"About {trees} trees would fit: set n_estimators = {trees}."
+            if trees
+            else "Not even one tree fits: set max_depth."
+        )
+        command = _command(folder, "train", "--set", f"n_estimators={trees}" if trees else "max_depth=8")
+    elif verdict.cause == Cause.NO_BETTER_THAN_CHANCE:
+        advice = (
+            "The readings say too little of the target. Check that column, add rows, or start a new model "
+            "folder with more sensors. To publish anyway:"
+        )
+    elif not rows:
+        advice = "Check the settings that you changed. To publish anyway:"
+    elif verdict.cause == Cause.OVERLAP:
+        advice = _overlap_advice(verdict.trades[0], current.labels if current else [])
+    else:
+        advice = (
+            "Check the new rows' targets and units, and any setting that you changed. "
+            "The rows are held, not lost. To publish anyway:"
+        )
+    return verdict.model_copy(update={"summary": summary, "advice": advice, "command": command})
+
+
+def doubted(
+    verdict: Verdict,
+    what: str,
+    rows: int,
+    batch: Batch,
+    suspects: pd.DataFrame,
+    score: Score,
+    version: int | None,
+    path: Path,
+) -> Verdict:
+    """For a file that its examination holds. `path` is the directory of its report."""
+    folder, arrival = path.parents[1], f" On arrival, {score_in_words(score)}." if score.rows else ""
+    summary = f"Held {counted(rows, 'row')} of {batch.source.name}: {what}.{arrival} {_standing(version)}"
+    lines = f"line{'s' * (len(suspects) > 1)} {shortened(map(str, suspects['line']), _MOST_LINES)}"
+    see, promote = f"Look at {lines}; {path / 'suspects.csv'} lists them.", f"`regrow promote {batch.number}`"
+    command = _command(folder, "promote", str(batch.number), "--reason", "why they are right")
+    if verdict.cause == Cause.MANY_CORRECTIONS:
+        advice = f"So many corrections need a person's word. {see} If they are right:"
+    elif verdict.cause == Cause.MISSED_FAULT:
+        advice = (
+            f"This is a missed fault or a changed plant, and learning it would silence alarms. {see} "
+            "If it is a fault, relabel the rows and send the file again. If the plant is healthy:"
+        )
+    elif verdict.cause == Cause.BROKEN_COLUMN:
+        advice = (
+            f"Check the sensor and the export. If the readings are true, {promote} takes them in. "
+            "Otherwise drop them, and send a mended file:"
+        )
+        command = _command(folder, "withdraw", str(batch.number))
+    else:
+        advice = f"{see} If they are right after all, {promote} takes them in. Otherwise mend them, and run:"
+        command = _command(folder, "update", batch.path or f"./{batch.source.name}")
+    return verdict.model_copy(update={"summary": summary, "advice": advice, "command": command})
+
+
+def why(verdict: Verdict) -> str:
+    """What failed, in a phrase."""
+    if verdict.cause == Cause.OVERLAP:
+        return "; ".join(f"{each.loser!r} is confused with {each.taker!r}" for each in verdict.trades[:4])
+    cells = [gate.cells() for gate in verdict.failures[:4]]
+    return "; ".join(
+        f"the {each['gate']} gate failed ({each['after']} against {each['before'] or '100%'})"
+        for each in cells
+    )
+
+
+def score_in_words(score: Score) -> str:
+    """
+    >>> score_in_words(Score(rows=1200, values={"accuracy": 0.9}, intervals={"accuracy": (0.85, 0.93)}))
+    'accuracy 90.0% (85.0% to 93.0%) on 1,200 rows'
+    """
+    name, title, form = (
+        ("accuracy", "accuracy", ".1%") if "accuracy" in score.values else ("rmse", "RMSE", ".4g")
+    )
+    if not score.rows:
+        return "no row could be scored"
+    low, high = score.intervals[name]
+    return (
+        f"{title} {score.values[name]:{form}} ({low:{form}} to {high:{form}}) on {counted(score.rows, 'row')}"
+    )
+
+
+def _overlap_advice(trade: Trade, known: list[str]) -> str:
+    """A fault must never be merged into the healthy label: that would silence it."""
+    pair = trade.loser, trade.taker
+    older, newer = sorted(pair, key=lambda label: known.index(label) if label in known else len(known))
+    merge = " = ".join(json.dumps(label, ensure_ascii=False) for label in (newer, older))
+    one_condition = (
+        ""
+        if any(map(is_healthy, pair))
+        else f" If the two are one condition, put labels = {{{merge}}} in regrow.toml."
+    )
+    return (
+        f"The readings of the two overlap, so a full retrain does no better. Learning them would gain "
+        f"{counted(trade.gained, 'row')} of {trade.taker!r} "
+        f"and lose {counted(trade.lost, 'row')} of {trade.loser!r}. "
+        f"Check the labels; if they are right, it takes another sensor to tell them apart.{one_condition} "
+        "The rows are held, not lost. To accept the trade:"
+    )
+
+
+def _standing(version: int | None) -> str:
+    return f"Version {version} stays published." if version else "Nothing is published."
+
+
+def _command(folder: Path, *arguments: str) -> str:
+    """Quoted, so that a file's name stays a name when this is pasted into a shell."""
+    return shlex.join(["regrow", *arguments, "--model", str(folder)])

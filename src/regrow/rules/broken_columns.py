@@ -1,0 +1,123 @@
+"""Columns that an export or a sensor has spoiled: rescaled, swapped with another, or frozen.
+
+A file is compared with stored rows of its own classes, so that a fault's true readings raise no doubt.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from regrow.rules.findings import Finding
+from regrow.schemas.verdict import Cause, Check, Gate
+from regrow.wording import shortened
+
+_FEWEST_ROWS = 8
+_RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
+_STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
+_SWAP_FITS = 4.0  # times better
+_FEW_VALUES = 5  # a switch or a set point may fairly stay as it is for a whole file
+_FROZEN_SHARE, _FROZEN_BY_CHANCE = 0.25, 1e-6
+
+
+def broken_columns(
+    file: pd.DataFrame, classes: np.ndarray, stored: pd.DataFrame, stored_classes: np.ndarray, harmed: bool
+) -> Finding | None:
+    """`harmed` says that the published version answers the file badly, so that less proof is needed."""
+    alike = np.isin(stored_classes, classes)
+    if len(file) < _FEWEST_ROWS or alike.sum() < _FEWEST_ROWS:
+        return None
+    ours, everything = file.select_dtypes("number"), stored.select_dtypes("number")
+    theirs = everything[alike]
+    found = (
+        dict(_swapped_text(file.drop(columns=ours.columns), stored))
+        or dict(_swapped(ours, classes, theirs, stored_classes[alike], harmed))
+        or dict(_rescaled(ours, theirs, everything))
+        or dict(_frozen(file, stored[alike], harmed))
+    )
+    if not found:
+        return None
+    what = shortened(f"the column {name!r} {how}" for name, how in found.items())
+    gate = Gate(code=Check.COLUMNS, result="fail", rows=len(file), detail=what)
+    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, file.index))
+
+
+def _rescaled(
+    ours: pd.DataFrame, theirs: pd.DataFrame, everything: pd.DataFrame
+) -> Iterator[tuple[str, str]]:
+    """By the size of its readings, or by how far they lie beyond any stored one."""
+    if ours.empty:
+        return
+    sizes, usual, overall = (
+        np.nanquantile(np.abs(each), [0.5, 0.9], axis=0) for each in (ours, theirs, everything)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.log(np.vstack([sizes / usual, sizes / overall]))
+    # Every comparison must agree. A column that is mostly zero has no size to compare.
+    factor = np.where(np.abs(np.sign(ratios).sum(axis=0)) == len(ratios), np.abs(ratios).min(axis=0), 0)
+    factor = np.where(np.isfinite(ratios).all(axis=0), factor, 0)
+    low, high, middle = everything.min(), everything.max(), ours.median()
+    beyond = (np.maximum(middle - high, low - middle) / (high - low).replace(0, np.inf)).to_numpy()
+    least = min(
+        np.log(_RESCALED) + np.log(_STANDS_OUT) * (np.quantile(factor, 0.75) > 0.3), np.log(_WILDLY_RESCALED)
+    )
+    is_alone = (beyond > 0).sum() <= max(2, len(beyond) // 10)
+    for place in np.flatnonzero((factor > least) | (beyond > (1 if is_alone else _WILDLY_RESCALED))):
+        name = ours.columns[place]
+        yield name, f"looks rescaled: it is around {middle[name]:.4g}, not {theirs[name].median():.4g}"
+
+
+def _swapped(
+    ours: pd.DataFrame, classes: np.ndarray, theirs: pd.DataFrame, their_classes: np.ndarray, harmed: bool
+) -> Iterator[tuple[str, str]]:
+    """Two columns, each far from its own stored readings and close to the other's, class by class."""
+    if ours.shape[1] < 2:
+        return
+    new, old = ours.groupby(classes), theirs.groupby(their_classes)
+    counts = new.size()[lambda sizes: sizes.index.isin(their_classes)]
+    (means, spreads), (usual, usual_spreads) = (
+        (
+            each.mean().loc[counts.index].fillna(0).to_numpy(),
+            each.std(ddof=0).loc[counts.index].fillna(0).to_numpy(),
+        )
+        for each in (new, old)
+    )
+    weights = counts.to_numpy() / counts.sum()
+    spread_weights = weights * (counts.to_numpy() >= _FEWEST_ROWS)
+    # The squared distance from each of the file's columns to each stored one, in the latter's variance.
+    misfit = sum(
+        (w @ a**2)[:, None] + w @ b**2 - 2 * (a.T * w) @ b
+        for a, b, w in ((means, usual, weights), (spreads, usual_spreads, spread_weights))
+    )
+    variance = weights @ usual_spreads**2
+    misfit = misfit / np.where(variance > 0, variance, np.nan)
+    own, noise = np.diag(misfit), 1.5 * (len(counts) + 1) * (1 / counts.sum() + 1 / len(theirs))
+    floor = max(noise, np.nanmedian(own)) if own.size > 4 else noise
+    better = np.minimum.outer(own, own) / np.maximum(np.maximum(misfit, misfit.T), floor)
+    better = np.nan_to_num(better)
+    one, other = np.unravel_index(better.argmax(), better.shape)
+    if better.max() > (_SWAP_FITS / 2 if harmed else _SWAP_FITS):
+        yield ours.columns[one], f"looks swapped with {ours.columns[other]!r}"
+
+
+def _swapped_text(ours: pd.DataFrame, stored: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    for name, cells in ours.items():
+        strangers = cells[~cells.isin(stored[name]) & (cells != "")]
+        for other in ours if len(strangers) >= _FROZEN_SHARE * len(cells) else ():
+            if strangers.isin(stored[other]).all() and not ours[other].isin(stored[other]).all():
+                yield name, f"looks swapped with {other!r}"
+                return
+
+
+def _frozen(ours: pd.DataFrame, theirs: pd.DataFrame, harmed: bool) -> Iterator[tuple[str, str]]:
+    """One value for much of the file, and for far longer than the stored rows ever keep one."""
+    repeats = (ours == ours.shift()).to_numpy()
+    for place in np.flatnonzero(repeats.sum(axis=0) >= max(_FEWEST_ROWS - 1, _FROZEN_SHARE * len(ours))):
+        name, runs = ours.columns[place], np.bincount(np.cumsum(~repeats[:, place]))
+        stays = (theirs[name] == theirs[name].shift()).to_numpy()
+        by_chance = len(ours) * max(stays.mean(), 1 / len(stays)) ** (runs.max() - 1)
+        longest = np.bincount(np.cumsum(~stays)).max()
+        is_long = runs.max() >= max(_FROZEN_SHARE * len(ours), 3 * longest) and by_chance < _FROZEN_BY_CHANCE
+        if is_long and (harmed or (theirs[name].dtype == float and theirs[name].nunique() > _FEW_VALUES)):
+            value = ours[name].tolist()[runs[: runs.argmax()].sum()]
+            yield name, f"is frozen at {value!r} for {runs.max():,} rows"

@@ -1,0 +1,140 @@
+"""Long folds. Each tree leaves one out, so every row is judged by some trees and trained on by the rest."""
+
+import numpy as np
+import pandas as pd
+
+from regrow.schemas.dataset import NO_FOLD
+
+UNSET = -2
+_MOST_OF_A_CLASS = 0.5  # that one fold may take
+_LOPSIDED = 0.6  # a class with this much in one fold is cut afresh
+_STRETCHED = 1.5  # fair shares, up to which a later file extends its class's latest fold
+_LONG_GAP = 10  # usual steps between rows
+_JUMP = 6  # usual changes from one row to the next
+_AROUND_A_JUMP = 5  # rows
+_ROWS_THAT_SHOW_ORDER = 2000
+
+
+def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int) -> np.ndarray:
+    """Each row's fold. `rows` are in order, and `numbers` are their readings. The columns are:
+
+    label, batch, clock (its time, or else its id), fold (the one to keep, or UNSET),
+    group (rows of one group share a fold) and twin (so do copies of one observation).
+    """
+    first = rows.sort_values("fold", ascending=False, kind="stable").drop_duplicates("twin").index
+    leads = rows.index.isin(first)
+    leaders, places = rows[leads], np.flatnonzero(leads)
+    folds = leaders["fold"].to_numpy(copy=True)
+    grouped = (leaders.groupby("label")["group"].transform("nunique") > 1).to_numpy()
+    folds[grouped] = _by_group(leaders[grouped], total)
+    for members in leaders.groupby("label").indices.values():
+        if not grouped[members[0]] and _needs_work(folds[members]):
+            folds[members] = _by_order(leaders.iloc[members], numbers, places[members], total)
+    copied = folds[pd.Index(leaders["twin"]).get_indexer(rows["twin"])]
+    return np.where(leads | (rows["fold"] == UNSET), copied, rows["fold"]).astype(np.int8)
+
+
+def left_out(folds: np.ndarray, order: np.ndarray, margin: int) -> np.ndarray:
+    """A bit for each fold that has the row, or a row within `margin` of it in this order."""
+    own = np.where(folds >= 0, np.uint32(1) << folds.clip(0).astype(np.uint32), np.uint32(0))[order]
+    near = own.copy()
+    for shift in range(1, margin + 1):
+        near[shift:] |= own[:-shift]
+        near[:-shift] |= own[shift:]
+    return near[np.argsort(order)]
+
+
+def shows_order(numbers: np.ndarray) -> bool:
+    """Whether, in any column, a row is clearly more like the next than like a stranger."""
+    some = pd.DataFrame(numbers[:_ROWS_THAT_SHOW_ORDER]).rank().to_numpy()
+    some = np.nan_to_num(some - (np.isfinite(some).sum(axis=0) + 1) / 2)
+    likeness = (some[1:] * some[:-1]).sum(axis=0) / np.maximum((some**2).sum(axis=0), 1e-9)
+    return bool((likeness > 0.25 + 3 / np.sqrt(len(some))).any())
+
+
+def breaks(rows: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
+    """Where one recording seems to end: with its file, at a gap in time, or at a jump that lasts."""
+    steps, changes = np.diff(rows["clock"]), np.abs(np.diff(numbers, axis=0))
+    ends = (np.diff(rows["batch"]) != 0) | (steps > _LONG_GAP * np.median(np.append(steps[steps > 0], 1)))
+    usual = np.median(np.nan_to_num(changes[:_ROWS_THAT_SHOW_ORDER]), axis=0)
+    if (moving := usual > 0).any():
+        sizes = np.nan_to_num(changes[:, moving] / usual[moving])
+        for place in np.flatnonzero(np.sqrt((sizes**2).mean(axis=1)) > _JUMP)[:1000]:
+            before, after = numbers[: place + 1][-_AROUND_A_JUMP:], numbers[place + 1 :][:_AROUND_A_JUMP]
+            lasting = (np.median(after, axis=0) - np.median(before, axis=0))[moving] / usual[moving]
+            ends[place] |= np.sqrt(np.mean(np.nan_to_num(lasting) ** 2)) > _JUMP
+    return np.flatnonzero(ends) + 1
+
+
+def _needs_work(folds: np.ndarray) -> bool:
+    return bool((folds == UNSET).any()) or _is_lopsided(folds)
+
+
+def _is_lopsided(folds: np.ndarray) -> bool:
+    return not (folds >= 0).any() or np.bincount(folds[folds >= 0]).max() > _LOPSIDED * len(folds)
+
+
+def _by_order(rows: pd.DataFrame, numbers: np.ndarray, places: np.ndarray, total: int) -> np.ndarray:
+    """One class: a new one is cut, and an old one's later files are placed whole."""
+    folds = rows["fold"].to_numpy(copy=True)
+    if len(rows) < 2:
+        return np.array([NO_FOLD])
+    if _is_lopsided(folds):
+        ordered = shows_order(numbers[places[:_ROWS_THAT_SHOW_ORDER]])
+        return _cut(len(rows), breaks(rows, numbers[places]) if ordered else np.empty(0, int), total)
+    batches = np.where(folds == UNSET, rows["batch"], 0)
+    for batch in np.unique(batches[batches > 0]):
+        file, placed = np.flatnonzero(batches == batch), np.flatnonzero(folds >= 0)
+        latest = folds[placed[max(placed.searchsorted(file[0]) - 1, 0)]]
+        folds[file] = _placed(len(file), np.bincount(folds[placed], minlength=total), latest)
+    return folds
+
+
+def _cut(count: int, ends: np.ndarray, total: int) -> np.ndarray:
+    """Even folds, with each edge moved to the nearest break. Only a piece of over half is cut within."""
+    edges = even = np.unique(np.arange(1, total) * count // total)
+    if len(ends):
+        edges = np.unique(ends[np.abs(ends[:, None] - even).argmin(axis=0)])
+        bounds = np.r_[0, edges, count]
+        longest = np.diff(bounds).argmax()
+        start, end = bounds[longest : longest + 2]
+        if end - start > _MOST_OF_A_CLASS * count:
+            pieces = min(round(total * (end - start) / count), total - len(edges))
+            edges = (
+                np.union1d(edges, start + np.arange(1, pieces) * (end - start) // pieces)
+                if pieces > 1
+                else even
+            )
+    return np.searchsorted(edges[edges > 0], np.arange(count), side="right")
+
+
+def _placed(count: int, sizes: np.ndarray, latest: int) -> np.ndarray:
+    """A later file's folds: the latest, else the smallest, or as few as leave each tree half the class."""
+    whole = sizes.sum() + count
+    if sizes[latest] + count <= min(_STRETCHED / len(sizes), _MOST_OF_A_CLASS) * whole:
+        return np.full(count, latest)
+    smallest = np.argsort(sizes, kind="stable")
+    fitting = sizes[smallest] + count / np.arange(1, len(sizes) + 1) <= _MOST_OF_A_CLASS * whole
+    pieces = fitting.argmax() + 1 if fitting.any() else len(sizes)
+    return smallest[np.arange(count) * pieces // count]
+
+
+def _by_group(rows: pd.DataFrame, total: int) -> np.ndarray:
+    """Classes with several groups. A new group goes where its classes have least, the largest first."""
+    groups, classes = pd.factorize(rows["group"])[0], pd.factorize(rows["label"])[0]
+    kept, sizes = rows["fold"].to_numpy(), np.bincount(classes)
+    had = pd.Series(kept[kept >= 0]).groupby(groups[kept >= 0])
+    settled = had.first()[had.nunique() == 1]  # the others were cut within, as their class's only group
+    folds = settled.reindex(groups, fill_value=UNSET).to_numpy(copy=True)
+    shares = np.zeros((total, len(sizes)))
+    np.add.at(shares, (folds[folds >= 0], classes[folds >= 0]), 1 / sizes[classes[folds >= 0]])
+    members = pd.Series(groups).groupby(groups).indices
+    for group in sorted(set(members) - set(settled.index), key=lambda each: (-len(members[each]), each)):
+        brought = np.bincount(classes[members[group]], minlength=len(sizes)) / sizes
+        folds[members[group]] = fold = np.lexsort((shares.sum(axis=1), shares @ brought))[0]
+        shares[fold] += brought
+    # Where a fold has over half of a class, its largest groups train every tree rather than be cut.
+    for fold, label in np.argwhere(shares > _MOST_OF_A_CLASS + 1e-9):
+        while (crowd := (folds == fold) & (classes == label)).sum() > _MOST_OF_A_CLASS * sizes[label]:
+            folds[crowd & (groups == np.bincount(groups[crowd]).argmax())] = NO_FOLD
+    return folds

@@ -1,0 +1,104 @@
+"""What a stage is."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from regrow.schemas.settings import Recipe
+
+if TYPE_CHECKING:
+    from regrow.export.graph import Graph
+
+_DERIVED = "\x1f"
+SAMPLE_ROWS = 50_000  # enough to fit a stage on
+
+
+def derived(column: str, detail: str) -> str:
+    """The name of a feature made from `column`. Importances and explanations credit it to that column."""
+    return f"{column}{_DERIVED}{detail}"
+
+
+def origin(feature: str) -> tuple[str, str]:
+    """The column and the detail that `derived` was given. A plain column has no detail."""
+    column, _, detail = feature.partition(_DERIVED)
+    return column, detail
+
+
+def with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """`table.assign`, without its copies, and for any column name."""
+    return pd.DataFrame({**dict(table.items()), **columns}, table.index, copy=False)
+
+
+class Training(NamedTuple):
+    """What a stage may know as it is fitted, besides its table."""
+
+    recipe: Recipe
+    targets: np.ndarray
+    precisions: dict[str, int | None]  # the decimal places that each column of numbers came with
+    nearest_values: bool = False  # the forest knows only the values that a discrete column has had
+    one_hot: bool = False  # the forest computes with its features, so a category's code would mislead it
+
+
+class Departure(NamedTuple):
+    """Cells that are unlike the training rows, and what the graph does about them."""
+
+    column: str
+    what: str
+    repair: str | None
+    rows: np.ndarray  # a mask
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """A table inside a graph."""
+
+    graph: "Graph"
+    numbers: str  # float64 [rows, names]
+    names: list[str]
+    texts: dict[str, str]  # string [rows, 1], by name
+
+    def take(self, names: list[str]) -> str:
+        """Some columns of numbers, as float64 [rows, names]."""
+        if names == self.names:
+            return self.numbers
+        places = np.array([self.names.index(name) for name in names], np.int64)
+        return self.graph.op("Gather", self.numbers, places, axis=1)
+
+    def with_numbers(self, names: list[str], parts: list[str]) -> Self:
+        """With these columns added, or put in place of those of the same name. `parts` go side by side."""
+        kept = [name for name in self.names if name not in names]
+        parts = [self.take(kept), *parts] if kept else parts
+        joined = parts[0] if len(parts) == 1 else self.graph.op("Concat", *parts, axis=1)
+        return replace(self, numbers=joined, names=[*kept, *names])
+
+
+class Stage(BaseModel):
+    """One step from readings to features. Its fields are what it learned, and are saved in the manifest.
+
+    `transform` and `to_onnx` must agree bit for bit, or rows would cross thresholds on the device.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, training: Training) -> Self | None:
+        """Learn from the training rows as earlier stages left them. None if there is nothing to do."""
+        raise NotImplementedError
+
+    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def to_onnx(self, tensors: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def extended(self, table: pd.DataFrame) -> Self:
+        """After an increment's rows. Nothing that the trees rely on may move."""
+        return self
+
+    def departures(self, readings: pd.DataFrame) -> Iterator[Departure]:
+        """What this stage would mend in these raw readings."""
+        return iter(())

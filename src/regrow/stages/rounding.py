@@ -1,0 +1,40 @@
+"""Round readings to the decimal places that the training rows had, or that the user has set."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from regrow.digits import MOST_DISCRETE_VALUES
+from regrow.sampling import thinned
+from regrow.stages.base import SAMPLE_ROWS, Stage, Tensors, Training, with_columns
+from regrow.stages.lags import column_behind
+
+
+class Rounding(Stage):
+    decimals: dict[str, int]
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, training: Training) -> Self | None:
+        recipe, some, decimals = training.recipe, thinned(len(table), SAMPLE_ROWS), {}
+        for name, precision in training.precisions.items():
+            if (chosen := recipe.decimals.get(column_behind(name) if recipe.lags else name)) is not None:
+                decimals[name] = chosen
+            # Rounding a whole-number or barely moving column could erase the change that shows a new fault.
+            elif precision and len(pd.unique(table[name].to_numpy()[some])) > MOST_DISCRETE_VALUES:
+                decimals[name] = precision
+        return cls(decimals=decimals) if decimals else None
+
+    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+        scales = {name: 10.0**places for name, places in self.decimals.items()}
+        return with_columns(
+            table, {name: np.round(table[name].to_numpy() * scale) / scale for name, scale in scales.items()}
+        )
+
+    def to_onnx(self, tensors: Tensors) -> Tensors:
+        graph, values = tensors.graph, tensors.numbers
+        wanted = np.array([name in self.decimals for name in tensors.names])
+        scales = graph.constant([10.0 ** self.decimals.get(name, 0) for name in tensors.names])
+        rounded = graph.op("Div", graph.op("Round", graph.op("Mul", values, scales)), scales)
+        chosen = rounded if wanted.all() else graph.op("Where", wanted, rounded, values)
+        return tensors.with_numbers(tensors.names, [chosen])

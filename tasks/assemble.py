@@ -1,0 +1,129 @@
+"""Gather stored rows into a dataset: their readings, their folds, and which of them give evidence."""
+
+import numpy as np
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.kinds.registry import kind_of
+from regrow.preprocessing.cells import typed
+from regrow.rules.folds import UNSET, assign_folds, left_out, shows_order
+from regrow.rules.hashing import mixed
+from regrow.schemas.dataset import NO_FOLD, Dataset
+from regrow.schemas.facts import Columns, Window
+from regrow.stages.base import Training, with_columns
+from regrow.stages.lags import SERIES, TIME, Lags
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.step import task
+
+_RARE_COINCIDENCE = 1e-3
+_MOST_TWINS = 0.1  # of a class; more equal rows than this are a state that recurs, such as standing idle
+# With `eliminate`, these folds have no say in the choice of columns, and they alone give evidence.
+FOLDS_THAT_JUDGE_ELIMINATION = 2
+
+
+@task(name="Cutting the folds")
+def assemble(
+    snapshot: Snapshot, columns: Columns, kept: pd.Series | None, ids: np.ndarray | None = None
+) -> Dataset:
+    """The accepted rows, or those with `ids`. `kept` has the folds that rows and corrections stay in."""
+    ids = snapshot.in_state("accepted") if ids is None else ids
+    settings, kind = snapshot.settings, kind_of(snapshot.settings)
+    kind.check_learnable(snapshot.classes.iloc[ids], settings)
+    window = Lags.fit(_series(snapshot, ids, columns), Training(settings, ids, {})) if settings.lags else None
+    inputs = readings(snapshot, ids, columns, window)
+    if len(inputs) < settings.min_class_rows and window:
+        raise InputError(
+            f"Too few rows follow {settings.lags} evenly spaced ones to learn from. Lower `lags`."
+        )
+    if settings.time:
+        inputs = inputs.iloc[np.argsort(snapshot.rows["time"].to_numpy()[inputs.index], kind="stable")]
+    ledger, classes = snapshot.rows.iloc[inputs.index], snapshot.classes.iloc[inputs.index]
+    reserved = snapshot.rows["batch"].isin([each.number for each in snapshot.catalog.batches if each.holdout])
+    rows = ledger[["group", "time"]].assign(
+        target=kind.targets(ledger, classes),
+        label=classes,
+        trains=~ledger["key"].isin(snapshot.rows.loc[reserved, "key"]),
+        fold=np.int8(NO_FOLD),
+    )
+    # A class that only a holdout file has must still be learned from something.
+    rows["trains"] |= ~classes.isin(classes[rows["trains"]].unique())
+    trains, numbers = rows["trains"].to_numpy(), inputs.select_dtypes("number").to_numpy()
+    rows.loc[trains, "fold"] = _folds(
+        snapshot, ledger[trains], numbers if trains.all() else numbers[trains], kept
+    )
+    margin = window.horizon + max(window.lags.values()) - 1 if window else 0
+    order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
+    rows["left_out"] = left_out(rows["fold"].to_numpy(), order, margin)
+    rows["judged"] = _judged(snapshot, rows, ledger["key"])
+    largest = (classes == classes.mode()[0]).to_numpy()
+    return Dataset(
+        inputs,
+        rows,
+        settings.folds,
+        columns,
+        window and Window(**dict(window)),
+        shows_order(numbers[largest]),
+    )
+
+
+def readings(snapshot: Snapshot, ids: np.ndarray, columns: Columns, window: Window | None) -> pd.DataFrame:
+    """Typed, by ascending id. In a forecast each row gets the window before it, or else drops out."""
+    if window is None:
+        return _cells(snapshot, ids, columns.numbers, columns.texts)
+    rows = snapshot.rows
+    others = np.flatnonzero((rows["state"] == "accepted") & ~rows["key"].isin(rows["key"].iloc[ids]))
+    table, whole = Lags(**dict(window)).windows(
+        _series(snapshot, np.union1d(ids, others), columns), window.horizon
+    )
+    return table[whole & table.index.isin(ids)]
+
+
+def _cells(snapshot: Snapshot, ids: np.ndarray, numbers: list[str], texts: list[str]) -> pd.DataFrame:
+    raws = list(snapshot.raw(np.sort(ids))) or [pd.DataFrame(index=ids)]
+    return pd.concat([typed(raw, numbers, texts, snapshot.settings.missing_markers) for raw in raws])
+
+
+def _series(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> pd.DataFrame:
+    cells = _cells(snapshot, ids, [snapshot.settings.target, *columns.numbers], columns.texts)
+    rows = snapshot.rows.iloc[cells.index]
+    return with_columns(cells, {TIME: rows["time"].to_numpy(), SERIES: rows["group"].to_numpy()})
+
+
+def _folds(
+    snapshot: Snapshot, ledger: pd.DataFrame, numbers: np.ndarray, kept: pd.Series | None
+) -> np.ndarray:
+    settings, survey, classes = snapshot.settings, snapshot.survey, snapshot.classes.iloc[ledger.index]
+    folds, twins = np.full(len(snapshot.rows), UNSET, np.int8), ledger["key"].to_numpy(np.uint64)
+    if kept is not None:
+        folds[snapshot.rows["key"].to_numpy()[kept.index]] = kept
+    # Equal sensor readings are one observation, whatever their ids. Equal codes are separate cases.
+    if (
+        survey.continuous
+        and survey.coincidence(survey.readings) < _RARE_COINCIDENCE
+        and not (settings.time or settings.group)
+    ):
+        copies, sizes = (each.groupby(each).transform("size") for each in (ledger["readings"], classes))
+        twins = np.where(copies <= np.maximum(_MOST_TWINS * sizes, 2), ledger["readings"], twins)
+    rows = ledger[["batch"]].assign(
+        label=classes,
+        clock=ledger["time"] if settings.time else ledger.index,
+        fold=folds[ledger["key"]],
+        group=0
+        if settings.lags
+        else ledger["group"],  # a forecast is judged on other times, not other series
+        twin=twins,
+    )
+    return assign_folds(rows, numbers, settings.folds)
+
+
+def _judged(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:
+    """A holdout file judges the classes that it has. Past the cap, the same rows are chosen every time."""
+    settings = snapshot.settings
+    folds = min(FOLDS_THAT_JUDGE_ELIMINATION, settings.folds - 1) if settings.eliminate else settings.folds
+    supplied = rows["label"].isin(rows.loc[~rows["trains"], "label"].unique())
+    eligible = ~rows["trains"] | (rows["fold"].between(0, folds - 1) & ~supplied)
+    cap = settings.holdout_max_per_class * kind_of(settings).evidence_factor
+    if eligible.sum() <= cap:
+        return eligible
+    lots = pd.Series(mixed(keys.to_numpy(np.uint64), np.uint64(1)) / 2.0**64, rows.index)[eligible]
+    return (lots.groupby(rows["label"]).rank(method="first") <= cap).reindex(rows.index, fill_value=False)

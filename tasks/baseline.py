@@ -1,0 +1,89 @@
+"""What the published version is known to do: its evidence, and its answers for rows as they arrive."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from regrow.kinds.registry import kind_of
+from regrow.prediction import run_onnx
+from regrow.preprocessing.labels import renamed
+from regrow.rules.chance import stretches
+from regrow.schemas.dataset import Dataset, Evidence
+from regrow.store.snapshot import Snapshot
+from regrow.store.versions import EVIDENCE, ROWS, VersionRows, read_evidence
+from regrow.tasks.assemble import assemble, readings
+from regrow.tasks.select import select
+from regrow.tasks.step import task
+from regrow.tasks.train import train
+
+
+class Baseline(NamedTuple):
+    folds: pd.Series  # by row id
+    evidence: Evidence  # under today's names for the classes
+
+
+def recall(snapshot: Snapshot) -> Baseline | None:
+    """None without a published version."""
+    if not (published := snapshot.published):
+        return None
+    if published.folds != snapshot.settings.folds:
+        return _refit(snapshot, None)
+    stored = VersionRows.read(snapshot.read(ROWS))
+    evidence = Evidence(read_evidence(snapshot.read(EVIDENCE)), published.labels)
+    return Baseline(pd.Series(stored.folds, stored.trained), _renamed(snapshot, evidence))
+
+
+def like_for_like(snapshot: Snapshot, baseline: Baseline | None, dataset: Dataset) -> Evidence | None:
+    """The baseline's evidence, from the same folds as the dataset's."""
+    if baseline is None:
+        return None
+    folds = dataset.training.rows["fold"]
+    shared = baseline.folds.index.intersection(folds.index)
+    return (baseline if (baseline.folds[shared] == folds[shared]).all() else _refit(snapshot, folds)).evidence
+
+
+@task(name="Answering the new rows")
+def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
+    """The published file's answers for those of the rows that it has a class for, and has never seen."""
+    published, kind, rows = snapshot.published, kind_of(snapshot.settings), snapshot.rows
+    if not published:
+        return Evidence(pd.DataFrame())
+    seen = rows.loc[rows["state"] == "accepted", ["key", "readings"]].merge(
+        rows.iloc[ids].reset_index(names="row")
+    )
+    as_published = renamed(rows["label"], published.settings.labels)
+    ids = np.setdiff1d(ids[as_published.iloc[ids].isin(published.labels or [""])], seen["row"])
+    inputs = readings(snapshot, ids, published.columns, published.window)
+    if inputs.empty:
+        return Evidence(pd.DataFrame())
+    actual = kind.targets(rows, as_published).iloc[inputs.index]
+    answers = kind.on_arrival(run_onnx(snapshot.read("model.onnx"), inputs, published), actual, published)
+    runs = stretches(kind.errors(answers), as_published.iloc[answers.index], None)
+    return _renamed(snapshot, Evidence(answers.assign(stretch=runs), published.labels))
+
+
+@task(name="Refitting the published rows, to compare like with like")
+def _refit(snapshot: Snapshot, kept: pd.Series | None) -> Baseline:
+    published = snapshot.published
+    assert published
+    then = snapshot.as_published()
+    dataset = assemble(then, published.columns, kept, VersionRows.read(snapshot.read(ROWS)).accepted)
+    model = train(dataset, *select(dataset, then.settings, published))
+    evidence = replace(model.evidence, answers=model.kind.stored(None, model.evidence, []))
+    return Baseline(dataset.training.rows["fold"], _renamed(snapshot, evidence))
+
+
+def _renamed(snapshot: Snapshot, evidence: Evidence) -> Evidence:
+    """After a change to the setting `labels`. The best marks were for other classes, so they go."""
+    assert snapshot.published
+    renames, answers = snapshot.settings.labels, evidence.answers
+    if renames == snapshot.published.settings.labels or not evidence.labels:
+        return evidence
+    answers = answers.assign(
+        actual=snapshot.classes, predicted=renamed(answers["predicted"], renames), best=-1
+    )
+    present = set(snapshot.classes.iloc[snapshot.in_state("accepted")].unique())
+    labels = renamed(pd.Series(evidence.labels, dtype="str"), renames).unique()
+    return replace(evidence, answers=answers, labels=[each for each in labels if each in present])

@@ -1,0 +1,86 @@
+"""A model is a chain of stages and a forest."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from regrow.forests.folds import Folds
+from regrow.kinds.base import Examples, Kind
+from regrow.kinds.registry import kind_of
+from regrow.rules.chance import stretches
+from regrow.schemas.dataset import Dataset, Evidence
+from regrow.schemas.manifest import Manifest, Method
+from regrow.schemas.settings import Recipe, Settings
+from regrow.stages.chain import Chain
+from regrow.store.versions import unpack
+
+_JUDGES_A_FOLD = 10  # fewer trees than this say little of a forest, unless it is itself as small
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    chain: Chain
+    forest: Any  # with any trees that only judge
+    labels: list[str]
+    method: Method
+    trained: np.ndarray  # row ids, in the order that the forest met them
+    chosen: dict[str, Any]  # parameters that training chose
+    chosen_on: int  # how many rows there were then
+    evidence: Evidence = field(default_factory=lambda: Evidence(pd.DataFrame()))
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    diagnosis: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.settings)
+
+    @property
+    def shipped(self) -> Any:
+        return self.forest.first_trees(self.settings.n_estimators)
+
+    def examples(self, dataset: Dataset) -> Examples:
+        X = self.chain.transform(dataset.inputs)
+        return Examples(X, self.kind.coded(dataset.rows["target"], self.labels), dataset.rows)
+
+    def judged_on(self, examples: Examples) -> Self:
+        """Calibrated, and with its evidence."""
+        rows, settings = examples.rows, self.settings
+        answers = self.kind.judge(self.forest, examples, self.labels, settings)
+        groups = rows["group"] if settings.group and not settings.lags else None
+        runs = stretches(
+            self.kind.errors(answers), rows["label"], None if groups is None else groups.to_numpy()
+        )
+        lone = (
+            []
+            if groups is None
+            else groups.groupby(rows["label"]).nunique().loc[lambda count: count < 2].index
+        )
+        voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
+        evidence = Evidence(answers.assign(fold=rows["fold"], stretch=runs), self.labels, voters, list(lone))
+        return replace(self, evidence=evidence)
+
+
+def folds_of(dataset: Dataset) -> Folds:
+    return Folds(dataset.folds, dataset.rows["left_out"].to_numpy())
+
+
+def trees_to_grow(settings: Settings) -> int:
+    """A forest too small to judge itself is judged by more trees, which are not shipped."""
+    return max(settings.n_estimators, settings.folds * min(settings.n_estimators, _JUDGES_A_FOLD))
+
+
+def new_forest(recipe: Recipe, chain: Chain, **parameters: Any) -> Any:
+    texts = {each.name for each in chain.inputs.text_inputs}
+    coded = [place for place, name in enumerate(chain.sources) if name in texts]
+    return kind_of(recipe).new_forest(recipe, categorical_features=coded, **parameters)
+
+
+def stored_forest(manifest: Manifest, content: bytes, n_jobs: int) -> Any:
+    """From the version's forest file, with the trees that only judge."""
+    forest = new_forest(manifest.settings, Chain.of(manifest), n_jobs=n_jobs, **manifest.forest)
+    forest = forest.restore(unpack(content))
+    return forest.set_params(n_estimators=len(forest.trees_.starts) - 1)

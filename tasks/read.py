@@ -1,0 +1,104 @@
+"""Read labelled files: those named, or those in the inbox."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from regrow.errors import InputError
+from regrow.kinds.registry import kind_of
+from regrow.preprocessing.cells import require_columns
+from regrow.preprocessing.survey import quantity_with_unit, survey_table
+from regrow.schemas.catalog import InboxFile
+from regrow.schemas.facts import Columns
+from regrow.store.batches import ROW_ID
+from regrow.store.change import Change
+from regrow.store.folder import DamagedFile
+from regrow.store.inbox import is_complete, unread
+from regrow.store.snapshot import Snapshot
+from regrow.tables.cells import to_text
+from regrow.tables.options import ReadOptions
+from regrow.tables.read import read_table
+from regrow.tasks.step import task
+
+
+class File(NamedTuple):
+    path: Path
+    options: ReadOptions
+    holdout: bool = False  # its rows judge, and never train
+    replace: bool = False  # its rows take the place of those with their id or time
+    inbox: tuple[str, InboxFile] | None = None  # its name there, and its size and time
+    table: pd.DataFrame | None = None  # if it has been read already
+
+
+def inbox_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list[File], Change]:
+    """Those that are new or changed, and have stopped growing."""
+    files, notices = [], []
+    for name, seen in unread(snapshot.folder, retry_errors).items():
+        path = snapshot.folder.inbox / name
+        if is_complete(path, seen):
+            files.append(how._replace(path=path, inbox=(name, seen)))
+        else:
+            notices.append(f"{name} seems to be still copying. If it is whole, run regrow update FILE.")
+    return files, Change(notices=notices)
+
+
+def set_aside(file: File, error: InputError) -> Change:
+    """An inbox file that cannot be used blocks no other, and is reported once. A named one stops the run."""
+    if not file.inbox or isinstance(error, DamagedFile):
+        raise error
+    name, seen = file.inbox
+    message = str(error) if name in str(error) else f"{name}: {error}"
+    return Change(inbox={name: seen.model_copy(update={"error": message})}, errors=[message])
+
+
+@task(name="Reading the first rows", retries=2, retry_delay_seconds=1)
+def read_first(snapshot: Snapshot, files: Sequence[File]) -> tuple[list[File], Change]:
+    """A new folder's files, read, and a survey of them all together."""
+    settings = snapshot.settings
+    named = [*settings.role_columns, *settings.ignore, *settings.keep, *settings.text]
+    tables = [_table(snapshot, files[0], named, settings.role_columns, settings.text)]
+    needed = [name for name in tables[0] if name not in settings.ignore]
+    tables += [_table(snapshot, file, list(tables[0]), needed, settings.text) for file in files[1:]]
+    survey = survey_table(_stacked(tables), settings, kind_of(settings).predicts)
+    for name in [name for name in survey.types if name not in [*settings.ignore, *settings.text]]:
+        # Read as categories, "3.2 bar" and "3.3 bar" would have nothing to do with each other.
+        if survey.types[name] == "text" and (example := quantity_with_unit(to_text(tables[0][name]))):
+            raise InputError(
+                f"The column {name!r} in {files[0].path} holds numbers with a unit, such as {example!r}. "
+                "Remove the unit, leave the column out with --ignore, or use --set text=COLUMN if these are "
+                "categories."
+            )
+    read_files = [file._replace(table=table) for file, table in zip(files, tables, strict=True)]
+    return read_files, Change(catalog={"survey": survey})
+
+
+@task(name="Reading", retries=2, retry_delay_seconds=1)
+def read(snapshot: Snapshot, file: File, columns: Columns) -> pd.DataFrame:
+    if file.table is not None:
+        return file.table
+    roles, types = snapshot.settings.role_columns, snapshot.survey.types
+    needed = [*roles, *(name for name in columns.names if name not in columns.optional)]
+    texts = [*columns.texts, *(name for name in types if types[name] == "text")]
+    return _table(snapshot, file, [*roles, *types], needed, texts)
+
+
+def _table(
+    snapshot: Snapshot, file: File, expected: list[str], needed: list[str], texts: list[str]
+) -> pd.DataFrame:
+    settings = snapshot.settings
+    as_typed = {*texts, settings.group, settings.id, *kind_of(settings).text_columns(settings)}
+    table = read_table(file.path, file.options, as_typed.__contains__, expected)
+    require_columns(table, needed, file.path)
+    if table.empty:
+        raise InputError(f"{file.path} has a header but no rows. Add rows, or check that it was saved whole.")
+    return table.drop(columns=ROW_ID, errors="ignore")
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    texts = {name for table in tables for name in table.select_dtypes(exclude="number")}
+    alike = [
+        table.assign(**{name: to_text(table[name]) for name in texts if name in table}) for table in tables
+    ]
+    return pd.concat(alike, join="inner", ignore_index=True)

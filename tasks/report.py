@@ -1,0 +1,78 @@
+"""Gather what a report shows, for a candidate or for a file that is held."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from regrow.report.page import render
+from regrow.report.story import Story
+from regrow.schemas.dataset import NO_FOLD, Evidence
+from regrow.schemas.verdict import Score, Verdict
+from regrow.store.snapshot import Snapshot
+from regrow.tasks.gate import Judged
+from regrow.tasks.model import new_forest
+
+_THROWAWAY_TREES = 25
+
+
+def score_on_arrival(judged: Judged) -> Score | None:
+    """The published version's on the new rows or, under --time, a throwaway forest's on the latest."""
+    dataset, model = judged.candidate.dataset, judged.candidate.model
+    if len(judged.arrivals):
+        return model.kind.score(judged.arrivals)
+    if not model.settings.time or model.method == "increment":
+        return None
+    rows, settings = dataset.rows, model.settings
+    is_late = rows["time"] > rows["time"].quantile(1 - settings.holdout_share)
+    early = dataset.where(~is_late & rows["trains"])
+    late = dataset.where(is_late & rows["label"].isin(early.rows["label"].unique())).sample(20_000)
+    labels = model.kind.labels(early.rows["target"], model.labels)
+    if late.rows.empty or len(early.rows) < settings.min_class_rows or len(labels) == 1:
+        return None
+    trees = min(settings.n_estimators, _THROWAWAY_TREES)
+    forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees, **model.chosen)
+    throwaway = replace(model, forest=forest, labels=labels)
+    forest.fit(*throwaway.examples(early)[:2])
+    unseen = throwaway.examples(replace(late, rows=late.rows.assign(fold=NO_FOLD)))
+    return model.kind.score(throwaway.judged_on(unseen).evidence)
+
+
+def candidate_page(snapshot: Snapshot, judged: Judged, verdict: Verdict, on_arrival: Score | None) -> bytes:
+    dataset, model = judged.candidate.dataset, judged.candidate.model
+    answers = model.evidence.answers
+    published = judged.before.answers["predicted"].reindex(answers.index) if judged.before else None
+    story = _story(snapshot, verdict, model.kind.score(model.evidence), answers.assign(published=published))
+    story = replace(
+        story,
+        on_arrival=on_arrival,
+        importances=model.chain.by_input(model.shipped.feature_importances_).to_dict(),
+        curves=model.curves,
+        notices=list(dict.fromkeys([*story.notices, *model.notices])),
+        inputs=dataset.inputs.loc[answers.index, model.chain.inputs.input_names],
+        labels=model.labels,
+        unproven=model.kind.weak_classes(model.evidence)[1],
+        diagnosis=model.diagnosis,
+    )
+    return render(story).encode()
+
+
+def file_page(
+    snapshot: Snapshot, verdict: Verdict, arrivals: Evidence, score: Score, suspects: pd.DataFrame
+) -> bytes:
+    story = _story(snapshot, verdict, score, arrivals.answers.assign(published=None))
+    return render(replace(story, labels=arrivals.labels, suspects=suspects)).encode()
+
+
+def _story(snapshot: Snapshot, verdict: Verdict, score: Score, answers: pd.DataFrame) -> Story:
+    rows = snapshot.rows
+    return Story(
+        name=snapshot.folder.path.name,
+        target=snapshot.settings.target,
+        verdict=verdict,
+        score=score,
+        history=snapshot.catalog.versions,
+        row_counts=rows["state"].value_counts(sort=False).to_dict(),
+        quarantined=rows.loc[rows["state"] == "quarantined", "reason"].value_counts().to_dict(),
+        notices=snapshot.outcome.notices,
+        answers=answers,
+    )
