@@ -145,7 +145,7 @@ def _sample(snapshot: Snapshot, answers: pd.DataFrame) -> Sample:
     inputs = readings(
         snapshot, answers.index.to_numpy(), snapshot.published.columns, snapshot.published.window
     )
-    return Sample(inputs, answers.loc[inputs.index])
+    return Sample(inputs.copy(), answers.loc[inputs.index])  # a copy is one block, which is quicker to scan
 
 
 def _own_columns(inputs: pd.DataFrame, snapshot: Snapshot, columns: Columns) -> pd.DataFrame:

@@ -40,7 +40,7 @@ for command in (
 
 def main() -> None:
     # The libraries make a million lasting objects. Searching them for garbage took a third of an update.
-    gc.set_threshold(200_000)
+    gc.set_threshold(3_000_000)
     atexit.register(gc.freeze)
     log = logging.getLogger("regrow")
     log.addHandler(logging.StreamHandler())

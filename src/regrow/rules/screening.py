@@ -20,26 +20,19 @@ def drift(batch: pd.DataFrame, reference: pd.DataFrame, least: float = 1.0) -> d
         return {}
     noise = _STANDARD_ERRORS * np.sqrt(1 / len(batch) + 1 / len(reference))
     new, old = batch.select_dtypes("number"), reference.select_dtypes("number")
-    spread = old.std()
+    spread, steady = old.std(), old.min() == old.max()
     shift, ratio = (new.mean() - old.mean()) / spread, new.std() / spread
-    found = {}
-    for name in batch:
-        if name not in new:
-            shares = (
-                batch[name]
-                .value_counts(normalize=True)
-                .sub(reference[name].value_counts(normalize=True), fill_value=0)
-            )
-            if shares.abs().sum() / 2 > max(_CATEGORY_SHIFT, noise * np.sqrt(len(shares)) / 4):
-                found[name] = f"more {shares.idxmax()!r}"
-        elif old[name].min() == old[name].max():
-            if (new[name].dropna() != old[name].min()).any():
-                found[name] = "no longer constant"
-        elif abs(shift[name]) > max(least, noise):
-            found[name] = f"{shift[name]:+.1f} standard deviations"
-        elif ratio[name] > _SPREAD_RATIO:
-            found[name] = f"{ratio[name]:.0f} times the spread"
-    return found
+    moved = steady & ((new.min() < old.min()) | (new.max() > old.max()))
+    found = {name: f"{each:.0f} times the spread" for name, each in ratio[~steady & (ratio > _SPREAD_RATIO)].items()}
+    shifted = shift[~steady & (shift.abs() > max(least, noise))]
+    found |= {name: f"{each:+.1f} standard deviations" for name, each in shifted.items()}
+    found |= dict.fromkeys(new.columns[moved], "no longer constant")
+    for name in batch.columns.difference(new.columns):
+        ours, theirs = (each[name].value_counts(normalize=True) for each in (batch, reference))
+        shares = ours.sub(theirs, fill_value=0)
+        if shares.abs().sum() / 2 > max(_CATEGORY_SHIFT, noise * np.sqrt(len(shares)) / 4):
+            found[name] = f"more {shares.idxmax()!r}"
+    return {name: found[name] for name in batch.columns.tolist() if name in found}
 
 
 def tells_quantity(cells: pd.Series, target: np.ndarray) -> bool:

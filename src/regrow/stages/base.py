@@ -33,6 +33,12 @@ def with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray]) -> pd.D
     return pd.DataFrame({**dict(table.items()), **columns}, table.index, copy=False)
 
 
+def with_numbers(table: pd.DataFrame, names: list[str], values: np.ndarray) -> pd.DataFrame:
+    """The same for many columns at once, which pandas would otherwise handle one by one."""
+    numbers = pd.DataFrame(values, table.index, names, copy=False)
+    return pd.concat([numbers, table.drop(columns=names, errors="ignore")], axis=1)
+
+
 class Training(NamedTuple):
     """What a stage may know as it is fitted, besides its table."""
 

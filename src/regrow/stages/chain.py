@@ -85,8 +85,7 @@ class Chain:
         matrix = np.empty((len(self.features), len(table)))
         for first in range(0, len(table), _ROWS_AT_ONCE):
             part = self._through_stages(table.iloc[first : first + _ROWS_AT_ONCE])
-            for place, name in enumerate(self.features):
-                matrix[place, first : first + len(part)] = part[name].to_numpy()
+            matrix[:, first : first + len(part)] = part[self.features].to_numpy().T
         return matrix.T
 
     def to_onnx(self, graph: "Graph") -> str:

@@ -11,7 +11,7 @@ from regrow.digits import MOST_DISCRETE_VALUES, digits_of, discrete_values, prec
 from regrow.precision import column_offsets
 from regrow.sampling import thinned
 from regrow.schemas.facts import Inputs, NumberInput, TextInput
-from regrow.stages.base import SAMPLE_ROWS, Departure, Tensors
+from regrow.stages.base import SAMPLE_ROWS, Departure, Tensors, with_numbers
 
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
@@ -60,13 +60,10 @@ def categories_in(cells: pd.Series, known: list[str]) -> list[str]:
 
 def as_sent(table: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """The readings as the graph's first operator gives them: narrowed to the input type, then widened."""
+    names = [each.name for each in inputs.numeric_inputs]
     with np.errstate(over="ignore"):
-        numbers = {
-            each.name: table[each.name].to_numpy(inputs.input_type).astype(np.float64)
-            for each in inputs.numeric_inputs
-        }
-    texts = {each.name: table[each.name] for each in inputs.text_inputs}
-    return pd.DataFrame(numbers | texts, table.index, copy=False)
+        numbers = table[names].to_numpy(inputs.input_type).astype(np.float64)
+    return with_numbers(table[[each.name for each in inputs.text_inputs]], names, numbers)
 
 
 def graph_inputs(table: pd.DataFrame, inputs: Inputs) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regrow.preprocessing.cells import LARGEST
 from regrow.sampling import thinned
-from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_columns
+from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_numbers
 
 
 class Repairs(Stage):
@@ -21,13 +21,11 @@ class Repairs(Stage):
         return cls(fills=fills, markers=training.recipe.missing_markers) if fills else None
 
     def transform(self, table: pd.DataFrame) -> pd.DataFrame:
-        def repaired(values: np.ndarray, fill: float) -> np.ndarray:
-            gaps = np.isnan(values) | np.isin(values, self._markers_as_sent())
-            return np.where(gaps, fill, values.clip(-LARGEST, LARGEST))
-
-        return with_columns(
-            table, {name: repaired(table[name].to_numpy(), fill) for name, fill in self.fills.items()}
-        )
+        names, values = list(self.fills), table[list(self.fills)].to_numpy()
+        repaired = values.clip(-LARGEST, LARGEST)
+        gaps = np.isnan(values) | np.isin(values.T, self._markers_as_sent()).T
+        np.copyto(repaired, list(self.fills.values()), where=gaps)
+        return with_numbers(table, names, repaired)
 
     def to_onnx(self, tensors: Tensors) -> Tensors:
         graph, values = tensors.graph, tensors.take(list(self.fills))

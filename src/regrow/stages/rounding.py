@@ -7,7 +7,7 @@ import pandas as pd
 
 from regrow.digits import MOST_DISCRETE_VALUES
 from regrow.sampling import thinned
-from regrow.stages.base import SAMPLE_ROWS, Stage, Tensors, Training, with_columns
+from regrow.stages.base import SAMPLE_ROWS, Stage, Tensors, Training, with_numbers
 from regrow.stages.lags import column_behind
 
 
@@ -26,10 +26,8 @@ class Rounding(Stage):
         return cls(decimals=decimals) if decimals else None
 
     def transform(self, table: pd.DataFrame) -> pd.DataFrame:
-        scales = {name: 10.0**places for name, places in self.decimals.items()}
-        return with_columns(
-            table, {name: np.round(table[name].to_numpy() * scale) / scale for name, scale in scales.items()}
-        )
+        names, scales = list(self.decimals), np.array([10.0**places for places in self.decimals.values()])
+        return with_numbers(table, names, np.round(table[names].to_numpy() * scales) / scales)
 
     def to_onnx(self, tensors: Tensors) -> Tensors:
         graph, values = tensors.graph, tensors.numbers
