@@ -9,7 +9,8 @@ from prefect.runtime import deployment
 from prefect_dask import DaskTaskRunner
 
 from regrow.errors import InputError
-from regrow.flows.tracking import announce, final_state, require_absolute
+from regrow.flows.announcing import announce, final_state
+from regrow.flows.tracking import require_absolute
 from regrow.flows.update import update
 from regrow.schemas.verdict import Outcome
 
