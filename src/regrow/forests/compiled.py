@@ -1,8 +1,11 @@
 """How kernels are compiled, and the random numbers they draw."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,17 +17,28 @@ F = TypeVar("F", bound=Callable[..., Any])
 # A cast that keeps literals and narrow integers from compiling a helper once more. To mypy it gives an int.
 int64 = cast(type[int], np.int64)
 
-# Raise this on renaming a type that a kernel takes, or changing a helper that one inlines from another file.
-_CACHE_FORMAT = 2
+# numba notices a change only in a kernel's own file, not in the helpers, types and constants of others.
+_SOURCES = sorted(Path(__file__).parent.rglob("[!.]*.py"))
+_STAMP = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
 
 def _cached(function: F, **options: Any) -> F:
-    compiled: Any = numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
-    # An upgrade leaves the old cache behind, and numba fails on one that names a type that has gone,
-    # unless it takes the cache for that of another version of itself.
-    with suppress(AttributeError):
-        compiled._cache._cache_file._version = f"{numba.__version__}+regrow.{_CACHE_FORMAT}"
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
+    name = function.__qualname__
+    function.__qualname__ = f"{name}-{_STAMP}"  # the cache's files are named after it
+    with suppress(RuntimeError, AttributeError):  # no folder is writable, or NUMBA_DISABLE_JIT is set
+        compiled.enable_caching()
+        _delete_stale(Path(compiled.stats.cache_path))
+    function.__qualname__ = name
     return cast(F, compiled)
+
+
+@cache
+def _delete_stale(folder: Path) -> None:
+    for path in folder.glob("*.nb[ic]"):
+        if _STAMP not in path.name:
+            with suppress(OSError):
+                path.unlink()
 
 
 def kernel(function: F) -> F:
@@ -75,9 +89,14 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("regrow."):
+        compiled = started.data["dispatcher"]
+        if not self.given and compiled.py_func.__module__.startswith("regrow."):
             self.given = True
-            logging.getLogger(__name__).warning("Compiling regrow's kernels; later runs reuse them.")
+            kept = "later runs reuse them"
+            lost = "to keep them for later runs, set NUMBA_CACHE_DIR to a writable folder"
+            logging.getLogger(__name__).warning(
+                "Compiling regrow's kernels; %s.", kept if compiled.stats.cache_path else lost
+            )
 
     def on_end(self, ended: Any) -> None:
         pass
