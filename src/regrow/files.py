@@ -1,10 +1,11 @@
 """Writing files so that a crash leaves the old content or the new, and noticing later damage."""
 
+import errno
 import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -13,6 +14,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path beside `path` that takes its place, synced, if the block succeeds."""
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        with suppress(OSError):  # the owner may have closed the old file to others
+            scratch.touch(mode=path.stat().st_mode & 0o777 | 0o600)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
@@ -33,6 +36,9 @@ def sync_directory(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some shares cannot sync a directory
+            raise
     finally:
         os.close(descriptor)
 

@@ -1,5 +1,6 @@
 """`regrow demo`: the whole story on generated data."""
 
+import shlex
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -59,7 +60,7 @@ def demo(
         "(overheating, never seen)",
     ]
     _show_answers(model, Path(saved("readings.csv", unseen)[0]))
-    say(f"\nNext: regrow status --model {model}")
+    say(f"\nNext: regrow status --model {shlex.quote(model)}")
 
 
 def _fresh_home(directory: Path) -> Path:

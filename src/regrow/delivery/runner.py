@@ -248,6 +248,7 @@ def main() -> None:
     parser.add_argument("readings", type=Path, help="a UTF-8 CSV file with a header row")
     parser.add_argument("--cache", type=Path, help="where to keep the last good version (~/.cache/regrow)")
     arguments = parser.parse_args()
+    csv.field_size_limit(2**31 - 1)  # by default, a long note in a column that nobody reads is an error
     try:
         with arguments.readings.open(newline="", encoding="utf-8-sig") as stream:
             header, *lines = [line for line in csv.reader(stream) if line] or [[]]

@@ -2,18 +2,35 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import EncodeError
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
+
+from regrow.errors import InputError
 
 Shape = Sequence[int | str | None]
 Operand = str | np.ndarray | np.generic
 Step = Callable[..., Sequence[str | None]]
 ML = "ai.onnx.ml"
+MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the manifest
+
+
+@contextmanager
+def _within_limit() -> Iterator[None]:
+    """protobuf fails, without saying why, whenever it has to encode a message that is too large."""
+    try:
+        yield
+    except EncodeError:
+        raise InputError(
+            "The model is too large for an ONNX file, which holds at most 2 GiB. Use the compact profile, "
+            "fewer trees (n_estimators) or larger leaves (min_samples_leaf)."
+        ) from None
 
 
 def tensor_type(dtype: DTypeLike) -> int:
@@ -69,6 +86,7 @@ class Graph:
         results[list(results).index(value)] = name
         return name
 
+    @_within_limit()
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
         name = self.name()
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
@@ -78,6 +96,7 @@ class Graph:
         """Add an operator with one output. An input is a value's name, or a numpy constant."""
         return self.op_with_outputs(1, operator, *inputs, **attributes)[0]
 
+    @_within_limit()
     def op_with_outputs(
         self, count: int, operator: str, *inputs: Operand, domain: str = "", **attributes: Any
     ) -> list[str]:
@@ -115,7 +134,10 @@ class Graph:
         )
         return self.cast(found, np.float64)
 
+    @_within_limit()
     def model(self) -> onnx.ModelProto:
+        if self.proto.ByteSize() > MAX_BYTES:
+            raise EncodeError
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         return helper.make_model(
             self.proto, ir_version=self.ir_version, opset_imports=opsets, producer_name="regrow"

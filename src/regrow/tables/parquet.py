@@ -57,6 +57,8 @@ def _column(named: tuple[str, pa.ChunkedArray]) -> pa.ChunkedArray:
     name, cells = named
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
+    if isinstance(cells.type, pa.BaseExtensionType):
+        cells = _plain(cells)
     kind = cells.type
     if pa.types.is_nested(kind):
         raise InputError(f"column {name!r} holds lists or records; give each value a column of its own")
@@ -70,4 +72,16 @@ def _column(named: tuple[str, pa.ChunkedArray]) -> pa.ChunkedArray:
         numbers = (cells if pa.types.is_integer(kind) else as_text(cells)).cast(pa.float64(), safe=False)
         if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_INTEGERS:
             return numbers
-    return as_text(cells)
+    try:
+        return as_text(cells)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(
+            f"column {name!r} holds {kind} values that are not text; export it as text, or leave it out"
+        ) from None
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of an extension type, in one of Arrow's own."""
+    if isinstance(cells.type, pa.UuidType):
+        return pa.chunked_array([[each and str(each) for each in cells.to_pylist()]], pa.string())
+    return cells.cast(cells.type.storage_type)

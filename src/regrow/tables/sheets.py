@@ -43,6 +43,14 @@ def open_workbook(path: Path, options: ReadOptions, expected: Sequence[str]) -> 
         raise InputError(
             f"is damaged, locked by a password or not a workbook ({error}); save it again as .xlsx or CSV"
         ) from None
+    except BaseException as error:
+        # A panic in calamine's Rust is no Exception, and its class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise InputError(
+            f"has a cell that cannot be read, such as a date far out of range ({error}); "
+            "correct the cell, or save it as CSV"
+        ) from None
 
 
 def _check_size(path: Path) -> None:

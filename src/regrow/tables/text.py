@@ -20,12 +20,16 @@ from regrow.tables.arrays import THREADS, strip
 from regrow.tables.blocks import Block, Source, table_of
 from regrow.tables.body import FOOTER_ROWS, data_blocks
 from regrow.tables.header import HEAD_ROWS, Header, Row, find_header
+from regrow.tables.limits import MAX_LINE_BYTES
 from regrow.tables.options import ReadOptions
 from regrow.tables.pieces import Piece, count, pieces_of
 from regrow.tables.separator import find_separator
 
 _MARKUP = re.compile(rb'\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+
+# The csv module's own limit is 131,072 characters, and it has one for the whole process.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 def open_text(
