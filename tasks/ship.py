@@ -18,7 +18,7 @@ def ship_if_due(snapshot: Snapshot) -> Change:
         return Change(errors=[f"Version {version} was not shipped; the next run will try again. {error}"])
 
 
-@task(name="Shipping", retries=3, retry_delay_seconds=2)
+@task(name="Shipping")  # delivery does its own retries, which `regrow ship` needs too
 def _ship(snapshot: Snapshot) -> str:
     device = snapshot.settings.device
     return ship_published(snapshot.folder, device.ship_to or "", device.name)

@@ -3,7 +3,7 @@ import json
 import fsspec
 import pytest
 
-from regrow.delivery import ship as shipping
+from regrow.delivery import destination
 from regrow.delivery.runner import Runner
 from regrow.delivery.ship import ship
 from regrow.errors import InputError
@@ -83,22 +83,22 @@ def test_a_shipped_version_never_gets_another_model(release, tmp_path, lost):
 
 def test_a_device_that_looks_between_any_two_writes_sees_a_whole_version(release, tmp_path, monkeypatch):
     ship(*release(1), str(tmp_path), "pump")
-    write, seen = shipping.write_atomically, []
+    write, seen = destination.write_atomically, []
 
     def write_then_look(path, content):
         write(path, content)
         seen.append(Runner(tmp_path / "pump", cache=tmp_path / f"new device {len(seen)}").version)
 
-    monkeypatch.setattr(shipping, "write_atomically", write_then_look)
+    monkeypatch.setattr(destination, "write_atomically", write_then_look)
     ship(*release(2), str(tmp_path), "pump")
     assert seen == [1] * len(BUNDLE) + [2]
 
 
 def test_a_url_gets_the_same_files_as_a_folder(release, tmp_path):
     url = f"memory://{tmp_path.name}"
-    for destination in (url, str(tmp_path)):
+    for place in (url, str(tmp_path)):
         for version in (1, 2, 1):
-            ship(*release(version), destination, "pump")
+            ship(*release(version), place, "pump")
     assert dict(fsspec.get_mapper(url)) == contents(tmp_path)
     with pytest.raises(InputError, match="different model"):
         ship(*release(2, limit=99), url, "pump")
@@ -119,7 +119,7 @@ def test_a_damaged_model_is_not_shipped(release, tmp_path):
 
 def test_unusable_destinations_are_explained(release, tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="Cannot write to"):
+    with pytest.raises(InputError, match="is in the way"):
         ship(*release(1), str(tmp_path / "file"), "pump")
-    with pytest.raises(InputError, match=r"Cannot ship to nosuchscheme://place: .*not known"):
+    with pytest.raises(InputError, match=r"Cannot ship to nosuchscheme://\*\*\*@place: .*not known"):
         ship(*release(1), "nosuchscheme://user:secret@place", "pump")

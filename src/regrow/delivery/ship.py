@@ -1,50 +1,28 @@
 """Delivering a version to a folder or an fsspec URL."""
 
-import json
+import logging
 import re
-from pathlib import Path
+import time
 from typing import Any
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
-
 from regrow.delivery.bundle import as_json, bundle_files
+from regrow.delivery.destination import Destination, Unreachable
 from regrow.delivery.runner import CHECKSUMS, MANIFEST, MODEL, POINTER, pointer_to
 from regrow.errors import InputError
-from regrow.files import checksum, write_atomically
+from regrow.files import checksum
+from regrow.urls import shown, without_secrets
 
+RETRY_SECONDS = (2, 4)
+ANSWER_SECONDS = 30
+_SLOWEST_BYTES_A_SECOND = 20_000
 
-class _Folder:
-    """A folder of any fsspec file system."""
-
-    def __init__(self, url: str) -> None:
-        self.system, self.path = fsspec.core.url_to_fs(url)
-        self.system.invalidate_cache()
-
-    def read(self, name: str) -> bytes:
-        """A file's content, which is empty if there is no such file."""
-        try:
-            return self.system.cat_file(f"{self.path}/{name}")
-        except FileNotFoundError:
-            return b""
-
-    def read_json(self, name: str) -> dict[str, Any]:
-        """A file's object, which is empty if the file is missing or damaged."""
-        try:
-            return dict(json.loads(self.read(name)))
-        except (TypeError, ValueError):
-            return {}
-
-    def write(self, name: str, content: bytes) -> None:
-        """Give a file this content, unless it has it already."""
-        if self.read(name) == content:
-            return
-        path = f"{self.path}/{name}"
-        self.system.makedirs(path.rpartition("/")[0], exist_ok=True)
-        if isinstance(self.system, LocalFileSystem):
-            write_atomically(Path(path), content)
-        else:
-            self.system.pipe_file(path, content)
+# Failures that another try would only repeat.
+_ADVICE: dict[Any, str] = {
+    FileNotFoundError: "Check that the bucket or share exists: regrow never creates one",
+    PermissionError: "Check the login and its permissions",
+    FileExistsError | NotADirectoryError | IsADirectoryError: "A file or folder is in the way",
+    ImportError | NotImplementedError | TypeError | ValueError: "Name a folder or an fsspec URL",
+}
 
 
 def ship(model: bytes, manifest: dict[str, Any], destination: str, name: str) -> str:
@@ -56,24 +34,31 @@ def ship(model: bytes, manifest: dict[str, Any], destination: str, name: str) ->
         raise InputError(f"The model's name {name!r} cannot be a folder's: choose one without slashes.")
     if checksum(model) != manifest["checksum"]:
         raise InputError(f"{MODEL} of version {manifest['version']} is damaged: roll back, or train again.")
-    shown = re.sub(r"://[^/]*@", "://", destination).rstrip("/")  # without a login
+    place, waits = shown(destination).rstrip("/"), list(RETRY_SECONDS)
+    seconds = ANSWER_SECONDS + len(model) / _SLOWEST_BYTES_A_SECOND
+    while True:
+        try:
+            return _deliver(Destination(destination, seconds), model, manifest, name, place)
+        except Unreachable as error:
+            problem = f"Cannot ship to {place}: {without_secrets(str(error), destination)}."
+            advice = next((text for kind, text in _ADVICE.items() if isinstance(error.cause, kind)), None)
+        if advice or not waits:  # raised out here, so that no traceback has the library's own words
+            raise InputError(f"{problem} {advice or 'Ship again once it answers'}.")
+        logging.getLogger(__name__).warning("%s Trying again in %g s.", problem, waits[0])
+        time.sleep(waits.pop(0))
+
+
+def _deliver(folder: Destination, model: bytes, manifest: dict[str, Any], name: str, place: str) -> str:
     version = f"{name}/{manifest['version']}"
-    try:
-        folder = _Folder(destination)
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"Cannot ship to {shown}: {error}. Name a folder or an fsspec URL.") from error
-    try:
-        _refuse_another_model(folder, version, manifest, shown)
-        if not _is_whole(folder, version):
-            for file, content in bundle_files(model, manifest).items():
-                folder.write(f"{version}/{file}", content)
-        folder.write(f"{name}/{POINTER}", as_json(pointer_to(manifest)))
-    except (NotImplementedError, OSError) as error:
-        raise InputError(f"Cannot write to {shown}: {error!r}. Ship again once it is writable.") from error
-    return f"{shown}/{version}"
+    _refuse_another_model(folder, version, manifest, place)
+    if not _is_whole(folder, version):
+        for file, content in bundle_files(model, manifest).items():
+            folder.write(f"{version}/{file}", content)
+    folder.write(f"{name}/{POINTER}", as_json(pointer_to(manifest)))
+    return f"{place}/{version}"
 
 
-def _refuse_another_model(folder: _Folder, version: str, manifest: dict[str, Any], shown: str) -> None:
+def _refuse_another_model(folder: Destination, version: str, manifest: dict[str, Any], place: str) -> None:
     claims = {
         folder.read_json(f"{version}/{CHECKSUMS}").get(MODEL),
         folder.read_json(f"{version}/{MANIFEST}").get("checksum"),
@@ -81,12 +66,12 @@ def _refuse_another_model(folder: _Folder, version: str, manifest: dict[str, Any
     # One claim is enough: the other file may be the damaged one.
     if claims and manifest["checksum"] not in claims:
         raise InputError(
-            f"{shown}/{version} already holds a different model, and a shipped version never changes: "
+            f"{place}/{version} already holds a different model, and a shipped version never changes: "
             "ship under another name, or to another place."
         )
 
 
-def _is_whole(folder: _Folder, version: str) -> bool:
+def _is_whole(folder: Destination, version: str) -> bool:
     checksums = folder.read_json(f"{version}/{CHECKSUMS}")
     return MODEL in checksums and all(
         checksum(folder.read(f"{version}/{file}")) == expected for file, expected in checksums.items()
