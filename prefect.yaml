@@ -1,5 +1,5 @@
 # Run `prefect deploy --all` in this folder, with a worker started by
-# `prefect worker start --pool regrow --type process`. Paths in parameters must be absolute.
+# `prefect worker start --pool regrow --type process --limit 1`. Paths in parameters must be absolute.
 name: regrow
 
 # The flows come from the installed package, so a worker has nothing to fetch.

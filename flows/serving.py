@@ -1,26 +1,30 @@
 """Running the schedule from an installed package."""
 
+import asyncio
 import logging
 import os
-import socket
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import re
+import shlex
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-import prefect
+from filelock import FileLock
 from prefect.client.orchestration import get_client
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
+from prefect.exceptions import TerminationSignal
+from prefect.runner import Runner
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
-from regrow.errors import InputError
+from regrow.files import checksum
+from regrow.flows.access import closed_server, connected, kept_secret, prefect_home, secret_path
+from regrow.flows.pruning import pruning
+from regrow.flows.server import HOST, own_server
 from regrow.flows.train import train
 from regrow.flows.update import update
+from regrow.urls import shown
 
-_STARTUP_SECONDS = 120
 _POLL_SECONDS = 2
 
 log = logging.getLogger(__name__)
@@ -28,53 +32,68 @@ log = logging.getLogger(__name__)
 
 def serve(model: Path, every: float, port: int) -> None:
     """Register both deployments for one model folder, and run them until stopped."""
-    configured = get_current_settings().api.url
-    with nullcontext(configured) if configured else _own_server(port) as url:
-        shared: dict[str, Any] = {
-            "name": model.name,
-            "parameters": {"model": str(model)},
-            "entrypoint_type": EntrypointType.MODULE_PATH,
-        }
-        deployments: list[Any] = [
-            train.to_deployment(**shared),
-            update.to_deployment(interval=every, **shared),
-        ]
-        log.info(
-            "Looking in %s every %g s. Runs are at %s. Stop with Ctrl-C.",
-            model / "inbox",
-            every,
-            url.removesuffix("/api"),
-        )
-        # One at a time, as the folder's lock would have it; a limit on the server would outlive a crash.
-        prefect.serve(*deployments, limit=1, query_seconds=_POLL_SECONDS, print_starting_message=False)
+    is_own = not get_current_settings().api.url
+    with suppress(KeyboardInterrupt, TerminationSignal), ExitStack() as stack:
+        # Two that start together, as at boot, must not both set up the database or take one name.
+        with FileLock(prefect_home() / "regrow-serve.lock"):
+            stack.enter_context(connected(_start_server(port, stack) if is_own else None))
+            name = deployment_name(model)
+            shared: dict[str, Any] = {
+                "name": name,
+                "parameters": {"model": str(model)},
+                "entrypoint_type": EntrypointType.MODULE_PATH,
+            }
+            deployments: list[Any] = [
+                train.to_deployment(**shared),
+                update.to_deployment(interval=every, **shared),
+            ]
+            # One at a time, as the folder's lock would have it; a limit on the server would outlive a crash.
+            runner: Any = Runner(limit=1, query_seconds=_POLL_SECONDS)
+            stack.enter_context(pruning([runner.add_deployment(each) for each in deployments]))
+        log.info("Looking in %s every %g s. Stop with Ctrl-C.", model / "inbox", every)
+        log.info(_directions(name, secret_path(port) if is_own else None))
+        asyncio.run(runner.start())
 
 
-@contextmanager
-def _own_server(port: int) -> Iterator[str]:
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise InputError(
-                f"Port {port} is in use. Choose another with --port, or set PREFECT_API_URL to use it."
-            )
-    url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    log.info("Starting a Prefect server on this machine.")
-    environment = os.environ | {"PREFECT_API_URL": url}
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    ) as server:
-        try:
-            with temporary_settings({PREFECT_API_URL: url}):
-                _wait_for(server)
-                yield url
-        finally:
-            server.terminate()
-
-
-def _wait_for(server: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + _STARTUP_SECONDS
+def deployment_name(model: Path) -> str:
+    """The folder's name, with a mark of its path if another folder has that name on this server."""
+    plain = re.sub(r"[%&<>]|\.(?=py$)", "-", model.name)  # Prefect refuses the first and cuts off the second
+    marked = f"{plain}-{checksum(bytes(model))[:6]}"
+    names: Any = {"any_": [plain, marked]}
+    flows: Any = {"any_": [update.name]}
     with get_client(sync_client=True) as client:
-        while client.api_healthcheck():
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise InputError("The Prefect server did not start. Run `prefect server start` to see why.")
-            time.sleep(0.3)
+        found = client.read_deployments(
+            flow_filter=FlowFilter(name=flows), deployment_filter=DeploymentFilter(name=names)
+        )
+    for each in found:
+        owner = Path(each.parameters.get("model", ""))
+        has_gone = each.paused and not os.path.exists(owner)  # noqa: PTH110 (it may be another user's)
+        if each.name == marked or (owner != model and not has_gone):
+            return marked
+    return plain
+
+
+def _start_server(port: int, stack: ExitStack) -> dict[str, str]:
+    """Give the settings that reach it."""
+    variables = closed_server(kept_secret(port), port) | {"PREFECT_API_URL": f"http://{HOST}:{port}/api"}
+    # "orphans" are the logs and artifacts of deleted runs.
+    vacuum = get_current_settings().server.services.db_vacuum.enabled_vacuum_types | {"orphans"}
+    log.info("Starting a Prefect server on this machine.")
+    stack.enter_context(
+        own_server(port, variables | {"PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": ",".join(vacuum)})
+    )
+    return variables
+
+
+def _directions(name: str, secret: Path | None) -> str:
+    """The secret itself stays out of this, since a service's output goes to shared logs."""
+    url, run = (
+        shown(get_current_settings().api.url or ""),
+        f"prefect deployment run {shlex.quote(f'update/{name}')}",
+    )
+    if not secret:
+        return f"Runs are at {url.removesuffix('/api')}. To look now:\n    {run}"
+    return (
+        f"Runs are at {url.removesuffix('/api')}. Its password is the line in {secret}. To look now:\n"
+        f'    PREFECT_API_URL={url} PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(secret))})" {run}'
+    )

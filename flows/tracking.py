@@ -1,20 +1,38 @@
 """How a flow runs: tracked by the configured Prefect server, or as the same function without one."""
 
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from prefect import Flow, flow
+from prefect import Flow
 from prefect.runtime import deployment, flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Failed
 
 from regrow.errors import InputError
+from regrow.flows.access import connected
 from regrow.flows.announcing import Unsuccessful, announce, final_state
 from regrow.schemas.verdict import Outcome
 from regrow.tasks.step import in_flow_run
+from regrow.urls import masked
+
+
+class _DiscreetFlow(Flow):
+    """The flow gets its parameters whole, and the server gets them without the secrets in their URLs."""
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return masked(super().serialize_parameters(parameters))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Bad input ends as a message, so Prefect's traceback of the task that found it tells nobody anything."""
+    return not (record.exc_info and isinstance(record.exc_info[1], InputError))
+
+
+logging.getLogger("prefect.task_runs").addFilter(_is_news)
 
 
 def pipeline(function: Callable[..., Outcome]) -> Flow:
@@ -40,7 +58,7 @@ def pipeline(function: Callable[..., Outcome]) -> Flow:
     tracked.__annotations__ = {
         name: kind for name, kind in function.__annotations__.items() if name != "return"
     }
-    return flow(name=function.__name__, flow_run_name=run_name, persist_result=False)(tracked)
+    return _DiscreetFlow(tracked, name=function.__name__, flow_run_name=run_name, persist_result=False)
 
 
 def run(chosen: Flow, **parameters: Any) -> Outcome:
@@ -52,7 +70,8 @@ def run(chosen: Flow, **parameters: Any) -> Outcome:
 
 def run_tracked(chosen: Flow, **parameters: Any) -> Outcome:
     try:
-        return chosen(**parameters)
+        with connected():
+            return chosen(**parameters)
     except Unsuccessful as ending:
         return ending.outcome
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.plant import Plant, first_rows
@@ -42,23 +43,54 @@ def running(command, log, stop=signal.SIGTERM, **options):
             print(log.read_text()[-3000:])
 
 
+def family_of(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def have_ended(processes):
+    def has_ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 class Server:
     def __init__(self, plant):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.plant, self.url = plant, f"http://127.0.0.1:{self.port}/api"
         self.unconfigured = os.environ | {"PREFECT_HOME": str(plant.home / "prefect")}
-        self.environment = self.unconfigured | {
+        self.log, self.secret = plant.home / "serve.log", plant.home / f"prefect/regrow-{self.port}.secret"
+        self.command = [sys.executable, "-m", "regrow", "serve", "--model", plant.model, "--every", "3600"]
+        self.command += ["--port", self.port]
+
+    @property
+    def environment(self):
+        return self.unconfigured | {
             "PREFECT_API_URL": self.url,
+            "PREFECT_API_AUTH_STRING": self.secret.read_text(),
             "PREFECT_WORKER_QUERY_SECONDS": "1",
         }
 
+    def request(self, method, path, content=None):
+        login = tuple(self.secret.read_text().split(":"))
+        return httpx.request(
+            method, f"{self.url}/{path}", json=content, auth=login, trust_env=False, timeout=30
+        ).raise_for_status()
+
+    def post(self, path, **content):
+        return self.request("POST", path, content).json()
+
     def find(self, what, **filters):
-        try:
-            return httpx.post(f"{self.url}/{what}/filter", json=filters, trust_env=False, timeout=30).json()
-        except httpx.TransportError:
-            return []
+        return self.post(f"{what}/filter", **filters)
 
     def runs(self, name):
         return self.find("flow_runs", flow_runs={"name": {"any_": [name]}}, sort="START_TIME_ASC")
@@ -66,10 +98,10 @@ class Server:
     def events(self, name):
         return self.find("events", filter={"event": {"name": [name]}})["events"]
 
-    def call(self, module, *arguments):
+    def call(self, module, *arguments, **variables):
         command = [sys.executable, "-m", module, *map(str, arguments)]
         return subprocess.run(
-            command, env=self.environment, cwd=ROOT, capture_output=True, text=True, timeout=300
+            command, env=self.environment | variables, cwd=ROOT, capture_output=True, text=True, timeout=300
         )
 
 
@@ -78,22 +110,12 @@ def server(tmp_path_factory):
     plant = Plant(tmp_path_factory.mktemp("served"))
     plant.train(first_rows())
     server = Server(plant)
-    command = [
-        sys.executable,
-        "-m",
-        "regrow",
-        "serve",
-        "--model",
-        plant.model,
-        "--port",
-        server.port,
-        "--every",
-        "3600",
-    ]
-    with running(command, plant.home / "serve.log", env=server.unconfigured, cwd=plant.home):
-        wait_for(lambda: len(server.find("deployments")) == 2)
+    with running(server.command, server.log, env=server.unconfigured, cwd=plant.home) as server.process:
+        wait_for(lambda: "To look now" in server.log.read_text() or server.process.poll() is not None)
         yield server
-    wait_for(lambda: not server.find("deployments"), 30)  # its server ends with it
+        family = family_of(server.process)
+    assert server.process.returncode == 0 and "Traceback" not in server.log.read_text()
+    wait_for(lambda: have_ended(family), 30)
 
 
 @pytest.fixture

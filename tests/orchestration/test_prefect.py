@@ -1,29 +1,17 @@
 import json
+import re
 import signal
+import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.orchestration.conftest import running, wait_for
+from tests.orchestration.conftest import ROOT, running, wait_for
 from tests.plant import rows
 
 pytestmark = pytest.mark.xdist_group("server")
-
-
-def test_the_schedule_publishes_a_file_dropped_in_the_inbox(server, plant):
-    command = [sys.executable, "-m", "regrow", "serve", "--model", plant.model, "--every", "10"]
-    with running(command, plant.home / "serve.log", env=server.environment):
-        plant.drop(rows("cavitation"), "overnight.csv")
-        wait_for(lambda: plant.status["version"] == 2)
-        states = lambda: [run["state_name"] for run in server.runs(f"update {plant.model.name}")]  # noqa: E731
-        wait_for(lambda: {"Completed", "Skipped"} <= set(states()))
-    assert "cavitation" in plant.status["classes"]
-
-
-def test_a_served_deployment_can_be_run_by_hand(server):
-    result = server.call("prefect", "deployment", "run", "train/model", "--watch", "--watch-interval", "1")
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert server.plant.status["version"] == 2
 
 
 def test_the_checkouts_deployments_run_on_a_worker(server, plant):
@@ -50,6 +38,7 @@ def test_a_command_is_a_tracked_run_with_states_artifacts_and_events(server, pla
     assert result.returncode == 3 and label in result.stdout and "Traceback" not in result.stderr
     result = update(rows("gear").drop(columns="s0"))
     assert result.returncode == 2 and result.stderr.splitlines()[-1].startswith("Error: ")
+    assert "Traceback" not in result.stderr
     assert update(rows("cavitation")).returncode == 0
     runs = server.runs(f"update {plant.model.name}")
     assert [run["state_name"] for run in runs] == ["Rejected", "Failed", "Completed"]
@@ -75,3 +64,52 @@ def test_a_deployed_run_refuses_a_relative_path():
 
     with pytest.raises(InputError, match="absolute"):
         require_absolute(["/models/pump", None, "rows.csv"])
+
+
+def test_a_destinations_password_is_kept_only_in_the_settings(server, plant):
+    def train(*arguments):
+        ship_to = "device.ship_to=nosuchscheme://ann:hunter2@place/models?token=sesame"
+        return server.call("regrow", "train", "--model", plant.model, "--set", ship_to, *arguments)
+
+    rejected, unshipped = train("--ignore", "s0"), train("--set", "n_estimators=21")
+    assert rejected.returncode == 3 and "was not shipped" in unshipped.stderr
+    assert "Traceback" not in unshipped.stderr
+    runs = server.runs(f"train {plant.model.name}")
+    assert [run["parameters"]["settings"]["device.ship_to"] for run in runs] == [
+        "nosuchscheme://***@place/models"
+    ] * 2
+    wait_for(lambda: server.find("task_runs", task_runs={"name": {"any_": ["Shipping"]}}))
+    files = plant.snapshot()
+    assert b"hunter2" in files.pop(plant.model / "regrow.toml")
+    printed = [rejected.stdout, rejected.stderr, unshipped.stdout, unshipped.stderr, plant.run("status").text]
+    database = [path.read_bytes() for path in server.secret.parent.glob("prefect.db*")]
+    assert any(plant.model.name.encode() in each for each in database)
+    for content in [*files.values(), *database, *map(str.encode, printed)]:
+        assert b"hunter2" not in content and b"sesame" not in content
+
+
+def test_the_manuals_recipe_takes_an_event_to_a_webhook(server, plant):
+    received = []
+
+    class Listener(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    section = (ROOT / "docs/unattended.md").read_text().partition("## Alerts")[2]
+    recipe = re.search(r"```py\n(.*?)```", section, re.DOTALL)[1]
+    with HTTPServer(("127.0.0.1", 0), Listener) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        recipe, changes = re.subn(r"https://[^\"]+", f"http://127.0.0.1:{listener.server_port}", recipe)
+        assert changes == 1
+        subprocess.run([sys.executable, "-c", recipe], env=server.environment, check=True)
+        try:
+            mislabelled = plant.save(rows("normal", 300, seed=1, label='"shaft"'))
+            assert server.call("regrow", "update", mislabelled, "--model", plant.model).returncode == 3
+            (alert,) = wait_for(lambda: [each for each in received if each["model"] == str(plant.model)], 90)
+        finally:
+            for each in server.find("automations"):
+                server.request("DELETE", f"automations/{each['id']}")
+            listener.shutdown()
+    assert alert["event"] == "regrow.version.rejected" and '"shaft"' in alert["verdict"]

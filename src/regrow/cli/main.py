@@ -4,7 +4,9 @@ import atexit
 import gc
 import logging
 import os
+import shutil
 import sys
+import tempfile
 
 import typer
 
@@ -50,6 +52,7 @@ def main() -> None:
     os.environ.setdefault(
         "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180"
     )  # 20 s fails a busy machine
+    _lend_prefect_a_home()
     try:
         app()
     except InputError as error:
@@ -58,3 +61,12 @@ def main() -> None:
     except OSError as error:
         print(f"Error: {error}. Nothing was lost: put that right and run the command again.", file=sys.stderr)
         sys.exit(1)
+
+
+def _lend_prefect_a_home() -> None:
+    """A service account may have no home in which Prefect could make its folder."""
+    home = os.path.expanduser("~")  # noqa: PTH111 (Path.home() raises where there is none)
+    is_writable = os.access(f"{home}/.", os.W_OK)
+    if not (is_writable or "PREFECT_HOME" in os.environ or os.access(f"{home}/.prefect", os.R_OK)):
+        os.environ["PREFECT_HOME"] = lent = tempfile.mkdtemp(prefix="regrow-prefect-")
+        atexit.register(shutil.rmtree, lent, ignore_errors=True)
