@@ -47,7 +47,9 @@ def shifted(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(target=np.roll(table["target"], len(table) // 3))
 
 
-def wrong(table: pd.DataFrame, share: float, first: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+def wrong(
+    table: pd.DataFrame, share: float, first: pd.DataFrame, random: np.random.Generator
+) -> pd.DataFrame:
     """That share of the rows take some other row's target, or some other class."""
     targets, choices = table["target"].to_numpy(copy=True), first["target"].unique()
     for place in random.choice(len(table), round(share * len(table)), replace=False):
@@ -58,10 +60,16 @@ def wrong(table: pd.DataFrame, share: float, first: pd.DataFrame, random: np.ran
 def _classes(history: History, batch: pd.DataFrame, random: np.random.Generator) -> Iterator[Case]:
     first, later = history.first, history.later
     one, other = batch["target"].value_counts().index[:2]
-    yield Case("two labels swapped", False, [batch.assign(target=batch["target"].replace({one: other, other: one}))])
+    yield Case(
+        "two labels swapped", False, [batch.assign(target=batch["target"].replace({one: other, other: one}))]
+    )
     healthy = next(filter(is_healthy, first["target"]), None)
     sizes = first["target"].value_counts()
-    faults = [label for label in sizes.index[1 if healthy is None else 0 :] if sizes[label] >= 30 and label != healthy]
+    faults = [
+        label
+        for label in sizes.index[1 if healthy is None else 0 :]
+        if sizes[label] >= 30 and label != healthy
+    ]
     for label in random.permutation(faults)[: 2 if len(sizes) > 2 else 0]:
         without, rows = first[first["target"] != label], later[later["target"] == label]
         yield Case("a new class", True, [first[first["target"] == label]], without)

@@ -81,17 +81,29 @@ def _at_random(table: pd.DataFrame, seed: int, first_share: float) -> list[pd.Da
 def _separate_runs(folder: Path, few: bool) -> list[pd.DataFrame]:
     first, test = (read(folder, f"tennessee_eastman_{part}") for part in ("train", "test"))
     if few:
-        first, test = (each[each["target"].str.match("normal|fault0[124567]|fault1[14]")] for each in (first, test))
+        first, test = (
+            each[each["target"].str.match("normal|fault0[124567]|fault1[14]")] for each in (first, test)
+        )
     place = test.groupby("target").cumcount()
     runs = [run for _, run in test[place < 400].groupby("target")]
-    return [first, test[place < 400].sample(frac=1, random_state=0), test[place >= 400], *runs[:: -1 if few else -3]]
+    return [
+        first,
+        test[place < 400].sample(frac=1, random_state=0),
+        test[place >= 400],
+        *runs[:: -1 if few else -3],
+    ]
 
 
 def _gas_batches(table: pd.DataFrame) -> list[pd.DataFrame]:
     batch = table["batch"]
     early = table[batch <= 2].sample(frac=1, random_state=0)
     later = table[batch == 3].sample(frac=1, random_state=0)
-    return [table[batch <= 2].drop(early.index[:400]), later, early[:400], *(run for _, run in table[batch > 2].groupby("batch"))]
+    return [
+        table[batch <= 2].drop(early.index[:400]),
+        later,
+        early[:400],
+        *(run for _, run in table[batch > 2].groupby("batch")),
+    ]
 
 
 def _periods(table: pd.DataFrame) -> list[pd.DataFrame]:

@@ -12,7 +12,7 @@ from regrow.store.snapshot import Snapshot
 from regrow.tasks.amend import readmit_rows
 from regrow.tasks.columns import settle_columns
 from regrow.tasks.configure import checked
-from regrow.tasks.read import File, inbox_files
+from regrow.tasks.read import File, ready_files
 from regrow.tasks.validate import reconsider
 
 
@@ -33,5 +33,5 @@ def prepare_update(
         snapshot = snapshot.after(reconsider(snapshot, snapshot.on_hold("untried"), columns))
     if paths:
         return snapshot, [how._replace(path=Path(each)) for each in paths], columns
-    files, change = inbox_files(snapshot, how, retry_errors=settings_changed or bool(reading))
+    files, change = ready_files(snapshot, how, retry_errors=settings_changed or bool(reading))
     return snapshot.after(change), files, columns

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from regrow.flows.session import finish, opened
 from regrow.flows.tracking import pipeline
 from regrow.flows.update import learn
 from regrow.schemas.verdict import Outcome
-from regrow.store.change import Change, Move
+from regrow.store.change import Change, Move, to_try
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.columns import settle_columns
 from regrow.tasks.configure import checked
@@ -58,13 +60,17 @@ def train(
 
 
 def _as_it_was(before: Snapshot, after: Snapshot) -> Change:
-    """Rejected settings are not kept, so neither is what they made of the stored rows."""
+    """Rejected settings are not kept, nor is what `requeue` made of the stored rows under them.
+
+    New rows that were rejected with them are due a try without.
+    """
     if after.settings == before.under({}).settings:
         return Change()
     rows = before.rows[
         (before.rows["state"] != "accepted") & ~before.rows["key"].isin(after.rows["key"][len(before.rows) :])
     ]
     moves = [Move(same.index, *how) for how, same in rows.groupby(["state", "hold", "reason"], observed=True)]
+    moves.append(to_try(np.setdiff1d(after.on_hold("rejected"), before.rows.index), "retry"))
     return Change(
         moves=moves, doubts=[rows["doubt"]], catalog={"settings_hash": before.catalog.settings_hash}
     )

@@ -50,24 +50,24 @@ def update(
 
 
 def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain: bool = False) -> "Snapshot":
-    from regrow.tasks import line as step
+    from regrow.tasks import steps
 
     for file in files:
         try:
-            table = step.read(snapshot, file, columns)
-            validated = step.validate(snapshot, file, table, columns)
-            snapshot = snapshot.after(step.recognise(snapshot, validated))
+            table = steps.read(snapshot, file, columns)
+            validated = steps.validate(snapshot, file, table, columns)
+            snapshot = snapshot.after(steps.recognise(snapshot, validated))
         except InputError as error:
-            snapshot = snapshot.after(step.set_aside(file, error))
-    arrivals = step.answer_on_arrival(snapshot, snapshot.on_hold("untried", "retry"))
-    snapshot = snapshot.after(step.examine(snapshot, columns, arrivals))
-    snapshot = snapshot.after(step.admit(snapshot, retrain))
-    retrain = retrain and step.is_retrain_due(snapshot, files)
-    while len(rows := step.next_rows(snapshot)) or retrain:
+            snapshot = snapshot.after(steps.set_aside(file, error))
+    arrivals = steps.answer_on_arrival(snapshot, snapshot.on_hold("untried", "retry"))
+    snapshot = snapshot.after(steps.examine(snapshot, columns, arrivals))
+    snapshot = snapshot.after(steps.admit(snapshot, retrain))
+    retrain = retrain and steps.is_retrain_due(snapshot, files)
+    while len(rows := steps.next_rows(snapshot)) or retrain:
         try:
             change = attempt(snapshot, rows, columns, arrivals, retrain)
         except InputError as error:
-            change = step.hold_unusable(snapshot, rows, error, retrain)
+            change = steps.hold_unusable(snapshot, rows, error, retrain)
         snapshot, retrain = snapshot.after(change), False
     return snapshot
 
@@ -81,19 +81,20 @@ def attempt(
     overruled: str | None = None,
 ) -> "Change":
     """Try a model with these rows, by an increment if that will do. `overruled` publishes it regardless."""
-    from regrow.tasks import line as step
+    from regrow.tasks import steps
 
-    accepted, baseline = step.accept(snapshot, rows, columns), step.recall(snapshot)
-    dataset = step.assemble(snapshot.after(accepted), columns, baseline and baseline.folds)
-    before, arrivals = step.like_for_like(snapshot, baseline, dataset), arrivals.of(rows)
-    if published := None if retrain else step.replay(snapshot, dataset):
-        model = step.increment(dataset, published)
-        judged = step.gate(snapshot, step.export(dataset, model), before, arrivals)
-    if not published or judged.verdict.cause == Cause.FORGETTING:
-        model = step.train(dataset, *step.select(dataset, snapshot.settings, snapshot.published))
-        judged = step.gate(
-            snapshot, step.export(dataset, model), before, arrivals, failed_increment=bool(published)
-        )
-    if judged.verdict.cause and not overruled:
-        return step.hold(snapshot, rows, judged)
-    return step.publish(snapshot, accepted, rows, judged, overruled)
+    accepted, baseline = steps.if_accepted(snapshot, rows, columns), steps.load_baseline(snapshot)
+    dataset, arrivals = (
+        steps.assemble(snapshot.after(accepted), columns, baseline and baseline.folds),
+        arrivals.of(rows),
+    )
+    before, trial = steps.like_for_like(snapshot, baseline, dataset, arrivals), None
+    if replayed := None if retrain else steps.replay(snapshot, dataset):
+        model = steps.increment(dataset, replayed)
+        trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals)
+    if not trial or trial.verdict.cause == Cause.FORGETTING:
+        model = steps.train(dataset, *steps.select(dataset, snapshot.settings, snapshot.published))
+        trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals, forgot=bool(trial))
+    if trial.verdict.cause and not overruled:
+        return steps.hold(snapshot, rows, trial)
+    return steps.publish(snapshot, accepted, rows, trial, overruled)

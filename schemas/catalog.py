@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from regrow.schemas.facts import Survey
+from regrow.urls import has_secret
 
 FORMAT = 2
 STATES = ["accepted", "quarantined", "held", "superseded", "withdrawn", "rolled_back"]
@@ -19,7 +20,6 @@ class Source(BaseModel):
     """Enough about a file to know it again, grown or relabelled."""
 
     name: str
-    rows: int
     unordered_digest: int  # of the readings with their labels
     origin: int  # the batch that the first of its forms became
 
@@ -50,9 +50,15 @@ class Event(BaseModel):
     kind: Literal["published", "rejected", "rolled back", "withdrawn"]
     text: str
     version: int | None = None
-    rejection: int | None = None
+    rejection: int | None = None  # the number of its report
+    gated: str | None = None  # a hash of the settings under which the gates ran
     batches: list[int] = []
     settings: dict[str, Any] = {}  # those that a rejected candidate had from the command line
+
+    @field_validator("settings")
+    @classmethod
+    def _without_secrets(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in settings.items() if not has_secret(value)}
 
 
 class InboxFile(BaseModel):

@@ -16,14 +16,14 @@ NO_FOLD = -1
 class Dataset:
     """Both tables are indexed by row id, in the order of time or else of arrival. `rows` has:
 
-    target    the class or the quantity
-    label     the class; "" in regression
-    group     a hash of the row's group
-    time      NaN without --time
-    fold      the fold whose trees judge the row; NO_FOLD if every tree trains on it, or none does
-    left_out  a bit for each fold whose trees must not see the row
-    trains    false for the rows of a --holdout file
-    judged    whether the row counts as evidence
+    target       the class or the quantity
+    label        the class; "" in regression
+    group        a hash of the row's group
+    time         NaN without --time
+    fold         the fold whose trees judge the row; NO_FOLD if every tree trains on it, or none does
+    left_out     a bit for each fold whose trees must not see the row
+    trains       false for the rows of a --holdout file
+    is_evidence  false past the cap, and where a --holdout file judges the class instead
     """
 
     inputs: pd.DataFrame  # typed readings; in a forecast, each row's window
@@ -64,6 +64,13 @@ class Evidence:
 
     def __len__(self) -> int:
         return len(self.answers)
+
+    def joined(self, later: Self) -> Self:
+        """With the answers for other rows, whose stretches stay apart from these."""
+        if not len(later):
+            return self
+        more = later.answers.assign(stretch=self.answers["stretch"].max() + 1 + later.answers["stretch"])
+        return replace(self, answers=pd.concat([self.answers, more], join="inner"))
 
     def of(self, ids: pd.Index | np.ndarray) -> Self:
         return replace(self, answers=self.answers[self.answers.index.isin(ids)])

@@ -7,7 +7,7 @@ import numpy as np
 from regrow.errors import InputError
 from regrow.rules.identity import earlier_forms
 from regrow.schemas.catalog import Batch, Event
-from regrow.schemas.settings import differences
+from regrow.schemas.settings import differences, fingerprint
 from regrow.store.change import Change, Move, to_try
 from regrow.store.folder import DamagedFile
 from regrow.store.snapshot import Snapshot
@@ -30,6 +30,30 @@ def find_batch(snapshot: Snapshot, name: str) -> Batch:
     if not found:
         raise InputError(f"There is no batch {name!r} in {snapshot.folder.path}. `regrow status` lists them.")
     return found[0]
+
+
+def find_held(snapshot: Snapshot, batch: str | None, report: int | None) -> tuple[Event, np.ndarray]:
+    """What `promote` is to overrule, and the rows that it still holds. A retrain has none."""
+    history, number = snapshot.catalog.history, batch and find_batch(snapshot, batch).number
+    held = snapshot.rows.iloc[snapshot.on_hold("rejected", "retry", "doubted")]
+    for event in reversed(history):
+        if event.rejection and report in (None, event.rejection) and number in (None, *event.batches):
+            ids = held.index[held["batch"].isin([number] if number else event.batches)].to_numpy()
+            if len(ids) or (not event.batches and event is history[-1]):
+                return event, ids
+            break
+    raise InputError("No rejected candidate is waiting there. `regrow status` shows what is held.")
+
+
+def refuse_unseen_settings(snapshot: Snapshot, event: Event) -> None:
+    """A person overrules the verdict that they have read, not one on settings that no gate has seen."""
+    published, recipe = snapshot.published, snapshot.settings.recipe
+    changed = differences(published.settings, recipe) if published else []
+    if changed and event.gated not in (None, fingerprint(recipe)):
+        raise InputError(
+            f"The setting {listed(changed)} has changed in {snapshot.folder.settings_path}, and "
+            "no gate has seen that. Run `regrow train` first, or change it back."
+        )
 
 
 @task(name="Withdrawing rows")
@@ -117,7 +141,7 @@ def _rows_to_restore(snapshot: Snapshot, number: int) -> np.ndarray:
         clean = [
             each for each in kept if each != folder.version and not np.isin(withdrawn, accepted(each)).any()
         ]
-        fix = f"Use --to with one of {listed(clean)}." if clean else "So does every other kept version."
+        fix = f"Use --to with one of {listed(clean)}." if clean else "There is no other to go back to."
         raise InputError(f"Version {number} holds rows that have been withdrawn. {fix}")
     return accepted(number)
 

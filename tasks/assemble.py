@@ -54,7 +54,7 @@ def assemble(
     margin = window.horizon + max(window.lags.values()) - 1 if window else 0
     order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
     rows["left_out"] = left_out(rows["fold"].to_numpy(), order, margin)
-    rows["judged"] = _judged(snapshot, rows, ledger["key"])
+    rows["is_evidence"] = _evidence_rows(snapshot, rows, ledger["key"])
     largest = (classes == classes.mode()[0]).to_numpy()
     return Dataset(
         inputs,
@@ -97,26 +97,22 @@ def _folds(
     if kept is not None:
         folds[snapshot.rows["key"].to_numpy()[kept.index]] = kept
     # Equal sensor readings are one observation, whatever their ids. Equal codes are separate cases.
-    if (
-        survey.continuous
-        and survey.coincidence(survey.readings) < _RARE_COINCIDENCE
-        and not (settings.time or settings.group)
-    ):
-        copies, sizes = (each.groupby(each).transform("size") for each in (ledger["readings"], classes))
-        twins = np.where(copies <= np.maximum(_MOST_TWINS * sizes, 2), ledger["readings"], twins)
+    if survey.continuous and survey.coincidence(survey.readings) < _RARE_COINCIDENCE and not settings.lags:
+        alike = pd.Series(mixed(ledger["readings"].to_numpy(), ledger["group"].to_numpy()), ledger.index)
+        copies, sizes = (each.groupby(each).transform("size") for each in (alike, classes))
+        twins = np.where(copies <= np.maximum(_MOST_TWINS * sizes, 2), alike, twins)
     rows = ledger[["batch"]].assign(
         label=classes,
         clock=ledger["time"] if settings.time else ledger.index,
         fold=folds[ledger["key"]],
-        group=0
-        if settings.lags
-        else ledger["group"],  # a forecast is judged on other times, not other series
+        # A forecast is judged on other times, not other series.
+        group=0 if settings.lags else ledger["group"],
         twin=twins,
     )
     return assign_folds(rows, numbers, settings.folds)
 
 
-def _judged(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:
+def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:
     """A holdout file judges the classes that it has. Past the cap, the same rows are chosen every time."""
     settings = snapshot.settings
     folds = min(FOLDS_THAT_JUDGE_ELIMINATION, settings.folds - 1) if settings.eliminate else settings.folds

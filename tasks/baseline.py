@@ -8,15 +8,14 @@ import pandas as pd
 
 from regrow.kinds.registry import kind_of
 from regrow.prediction import run_onnx
-from regrow.preprocessing.labels import renamed
+from regrow.preprocessing.labels import renamed, replaced
 from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, ROWS, VersionRows, read_evidence
 from regrow.tasks.assemble import assemble, readings
-from regrow.tasks.select import select
 from regrow.tasks.step import task
-from regrow.tasks.train import train
+from regrow.tasks.train import select, train
 
 
 class Baseline(NamedTuple):
@@ -24,7 +23,7 @@ class Baseline(NamedTuple):
     evidence: Evidence  # under today's names for the classes
 
 
-def recall(snapshot: Snapshot) -> Baseline | None:
+def load_baseline(snapshot: Snapshot) -> Baseline | None:
     """None without a published version."""
     if not (published := snapshot.published):
         return None
@@ -35,13 +34,19 @@ def recall(snapshot: Snapshot) -> Baseline | None:
     return Baseline(pd.Series(stored.folds, stored.trained), _renamed(snapshot, evidence))
 
 
-def like_for_like(snapshot: Snapshot, baseline: Baseline | None, dataset: Dataset) -> Evidence | None:
-    """The baseline's evidence, from the same folds as the dataset's."""
+def like_for_like(
+    snapshot: Snapshot, baseline: Baseline | None, dataset: Dataset, arrivals: Evidence
+) -> Evidence | None:
+    """The baseline's evidence from the dataset's folds, and its answers for a new --holdout file."""
     if baseline is None:
         return None
     folds = dataset.training.rows["fold"]
     shared = baseline.folds.index.intersection(folds.index)
-    return (baseline if (baseline.folds[shared] == folds[shared]).all() else _refit(snapshot, folds)).evidence
+    evidence = (
+        baseline if baseline.folds[shared].eq(folds[shared]).all() else _refit(snapshot, folds)
+    ).evidence
+    supplied = arrivals.of(dataset.rows.index[~dataset.rows["trains"]])
+    return evidence.joined(replace(supplied, answers=supplied.answers.assign(best=-1)))
 
 
 @task(name="Answering the new rows")
@@ -53,7 +58,11 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
     seen = rows.loc[rows["state"] == "accepted", ["key", "readings"]].merge(
         rows.iloc[ids].reset_index(names="row")
     )
+    # The setting `labels` may since have made a new label one of its classes.
+    known = pd.Series(published.labels, dtype="str")
+    aliases = dict(zip(renamed(known, snapshot.settings.labels), known, strict=True))
     as_published = renamed(rows["label"], published.settings.labels)
+    as_published = as_published.where(as_published.isin(known), replaced(snapshot.classes, aliases))
     ids = np.setdiff1d(ids[as_published.iloc[ids].isin(published.labels or [""])], seen["row"])
     inputs = readings(snapshot, ids, published.columns, published.window)
     if inputs.empty:

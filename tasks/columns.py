@@ -9,7 +9,7 @@ from regrow.preprocessing.cells import typed
 from regrow.schemas.facts import Columns
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
-from regrow.tasks.validate import review
+from regrow.tasks.validate import requeue
 from regrow.wording import listed, suggestion
 
 MOSTLY_EMPTY = 0.5
@@ -18,10 +18,10 @@ MOSTLY_EMPTY = 0.5
 def settle_columns(
     snapshot: Snapshot, retrain: bool = False, first_rows: Iterable[pd.DataFrame] = ()
 ) -> tuple[Columns, Change]:
-    """The published version's, unless a retrain or other settings reopen the question, and what follows."""
+    """The published version's, unless a retrain or other settings reopen it, and the rows to requeue."""
     published = snapshot.published
     if published and published.settings == snapshot.settings.recipe and not retrain:
-        return published.columns, review(snapshot, published.columns)
+        return published.columns, requeue(snapshot, published.columns)
     before = published.columns if published else Columns(numbers=[], texts=[])
     columns = _choose(
         snapshot, [*first_rows, *snapshot.raw(snapshot.in_state("accepted", "held", "quarantined"))]
@@ -34,7 +34,7 @@ def settle_columns(
         for name, why in columns.left_out.items()
         if name not in before.left_out
     ]
-    return columns, Change(notices=notices) + review(snapshot, columns)
+    return columns, Change(notices=notices) + requeue(snapshot, columns)
 
 
 def _choose(snapshot: Snapshot, raws: list[pd.DataFrame]) -> Columns:
@@ -73,6 +73,8 @@ def _check_names(snapshot: Snapshot) -> None:
     """A misspelt `ignore` would leave a leaking column in the model."""
     settings = snapshot.settings
     known = [*snapshot.survey.types, *settings.role_columns]
+    if "" in settings.labels.values():
+        raise InputError("`labels` renames a label to nothing. Give it a name.")
     for setting in ("ignore", "keep", "text", "decimals", "bins"):
         for name in getattr(settings, setting):
             if name not in known:

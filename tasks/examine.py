@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from regrow.examination.broken_columns import broken_columns
+from regrow.examination.familiarity import Surroundings
+from regrow.examination.findings import Finding, Sample
+from regrow.examination.screening import drift
 from regrow.kinds.registry import kind_of
-from regrow.rules.broken_columns import broken_columns
-from regrow.rules.familiarity import Space
-from regrow.rules.findings import Finding, Sample
-from regrow.rules.screening import drift
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.facts import Columns
@@ -20,8 +20,8 @@ from regrow.stages.lags import column_behind, input_name
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.assemble import readings
-from regrow.tasks.baseline import recall
-from regrow.tasks.publish import hold_file
+from regrow.tasks.baseline import load_baseline
+from regrow.tasks.hold import hold_file
 from regrow.tasks.queue import corrections
 from regrow.tasks.step import task
 from regrow.wording import counted, shortened
@@ -31,6 +31,7 @@ _FREE_CORRECTIONS, _FREE_SHARE = 3, 1 / 20
 # Files of fewer rows than this add up, to this many.
 _SMALL_FILE = 450
 _MOST_DRIFT_NOTES = 10
+_FAMILIAR = 0.9  # of the doubted rows
 
 
 @task(name="Examining the new rows")
@@ -40,22 +41,16 @@ def examine(snapshot: Snapshot, columns: Columns, arrivals: Evidence) -> Change:
         return Change()
     change, corrected = Change(), Counter(snapshot.version.corrections)
     due = snapshot.rows.iloc[snapshot.on_hold("untried", "retry")]
-    baseline = recall(snapshot) if len(arrivals) else None
-    stored = baseline and _sample(snapshot, _thinned_by_class(baseline.evidence, snapshot))
+    baseline = load_baseline(snapshot) if len(arrivals) else None
     for batch, rows in due.groupby("batch"):
-        now, answers = (
-            snapshot.after(change) if change.events or change.doubts else snapshot,
-            arrivals.of(rows.index).answers,
-        )
+        now, answers = snapshot.after(change), arrivals.of(rows.index)
         relabelled = corrections(snapshot, rows.index.to_numpy())
         finding = _too_many_corrections(snapshot, relabelled, corrected)
-        if not finding and baseline and stored and len(answers) and len(stored.answers):
-            finding, found = _compare(
-                now, batch, columns, _sample(snapshot, answers), stored, baseline.evidence
-            )
+        if not finding and baseline and len(answers) and len(baseline.evidence):
+            finding, found = _compare(now, batch, columns, answers.answers, baseline.evidence)
             change += found
         if finding:
-            change += hold_file(snapshot.after(change), batch, finding, arrivals.of(rows.index))
+            change += hold_file(now, batch, finding, answers)
         else:
             corrected.update(relabelled)
     return change
@@ -85,42 +80,60 @@ def _too_many_corrections(snapshot: Snapshot, relabelled: pd.Series, earlier: Co
 
 
 def _compare(
-    snapshot: Snapshot, batch: int, columns: Columns, file: Sample, stored: Sample, evidence: Evidence
+    snapshot: Snapshot, batch: int, columns: Columns, answers: pd.DataFrame, evidence: Evidence
 ) -> tuple[Finding | None, Change]:
     """The first that fits decides: a broken column, wrong labels, a missed fault, or else drift."""
-    assert snapshot.published
-    kind, chain, rows = kind_of(snapshot.settings), Chain.of(snapshot.published), snapshot.rows
-    accepted = rows[rows["state"] == "accepted"]
-    vouched = _sample(snapshot, evidence.of(accepted.index[accepted["doubt"] == "suspect"]).answers)
-    features, space = chain.transform(file.inputs), Space.of(chain.transform(stored.inputs), stored.answers)
-    answers = file.answers.assign(remoteness=space.remoteness(features))
-    if len(vouched.answers):
-        bands = kind.strata(file, vouched)
-        answers = answers[space.remoteness(features, chain.transform(vouched.inputs), bands) > 1]
-    is_small = len(answers) < _SMALL_FILE
-    lately = accepted[accepted["doubt"].isin(["clear", "doubted"])].tail(
-        (_SMALL_FILE - len(answers)) * is_small
+    kind, around = kind_of(snapshot.settings), _surroundings(snapshot, answers, evidence)
+    earlier = _marked_lately(snapshot, _SMALL_FILE - len(answers))
+    disputed, doubted = kind.dispute(around, evidence.answers, earlier, snapshot.settings)
+    file, stored, vouched = (
+        each._replace(inputs=_own_columns(each.inputs, snapshot, columns))
+        for each in (around.file, around.stored, around.vouched)
     )
-    earlier = pd.DataFrame(
-        {"actual": kind.targets(rows, snapshot.classes), "doubted": lately["doubt"] == "doubted"},
-        lately.index,
-    )
-    disputed, doubted = kind.dispute(answers, evidence.answers, earlier, snapshot.settings)
+    broken = broken_columns(file, stored, harmed=bool(disputed))
+    if broken and around.unvouched(pd.Series(True, doubted.index)).mean() < 0.5:
+        broken = broken_columns(file, vouched, harmed=bool(disputed))
+    if broken and disputed and around.familiar(doubted).sum() > _FAMILIAR * doubted.sum():
+        # A column gone wrong seldom leaves rows just where another class's are, but it can.
+        return disputed._replace(what=f"{disputed.what}, or else {broken.what}"), Change()
+    if finding := broken or disputed:
+        return finding, Change()
+    notices = [
+        f"{snapshot.file_name(batch)}: {each}" for each in _drift(snapshot, file.inputs, stored.inputs)
+    ]
+    marks = [doubted.map({True: "odd", False: "clear"})] if len(answers) < _SMALL_FILE else []
+    return None, Change(doubts=marks, notices=notices[:_MOST_DRIFT_NOTES])
 
-    def broken(known: Sample) -> Finding | None:
-        ours, theirs = (_own_columns(each.inputs, snapshot, columns) for each in (file, known))
-        our_bands, their_bands = kind.strata(file, known)
-        return broken_columns(ours, our_bands, theirs, their_bands, harmed=bool(disputed))
 
-    # Columns like those of rows that a person has vouched for are not broken.
-    like_vouched = len(file.answers) - len(answers) >= len(file.answers) / 2
-    finding = broken(vouched if like_vouched else stored) or disputed
-    ours, theirs = (_own_columns(each.inputs, snapshot, columns) for each in (file, stored))
-    notices = [] if finding else list(_drift(snapshot, ours, theirs))[:_MOST_DRIFT_NOTES]
-    return finding, Change(
-        doubts=[doubted.map({True: "doubted", False: "clear"})] * (is_small and not finding),
-        notices=[f"{snapshot.file_name(batch)}: {each}" for each in notices],
+def _surroundings(snapshot: Snapshot, answers: pd.DataFrame, evidence: Evidence) -> Surroundings:
+    published, rows, kind = snapshot.published, snapshot.rows, kind_of(snapshot.settings)
+    assert published
+
+    def sample(ids: pd.Index, answered: pd.DataFrame) -> Sample:
+        inputs = readings(snapshot, ids.to_numpy(), published.columns, published.window)
+        inputs = inputs.take(np.argsort(rows["time"].to_numpy()[inputs.index], kind="stable"))
+        targets = kind.targets(rows, snapshot.classes).iloc[inputs.index]
+        return Sample(inputs.copy(), answered.reindex(inputs.index), kind.bands(targets, evidence))
+
+    known, vouched = (
+        evidence.answers,
+        rows.index[(rows["state"] == "accepted") & (rows["doubt"] == "suspect")],
     )
+    members = known.groupby(snapshot.classes).indices.values()
+    most = max(_STORED_ROWS // len(members), 10)
+    some = known.index[np.concatenate([each[thinned(len(each), most)] for each in members])]
+    samples = sample(answers.index, answers), sample(some, known), sample(vouched[-_STORED_ROWS:], known)
+    return Surroundings(*samples, Chain.of(published).transform)
+
+
+def _marked_lately(snapshot: Snapshot, most: int) -> pd.DataFrame:
+    rows = snapshot.rows
+    lately = rows[
+        rows["doubt"].isin(["clear", "odd"]) & ((rows["state"] == "accepted") | (rows["hold"] == "untried"))
+    ]
+    lately = lately.tail(max(most, 0))
+    targets = kind_of(snapshot.settings).targets(lately, snapshot.classes.iloc[lately.index])
+    return pd.DataFrame({"actual": targets, "doubted": lately["doubt"] == "odd"})
 
 
 def _drift(snapshot: Snapshot, file: pd.DataFrame, stored: pd.DataFrame) -> Iterator[str]:
@@ -130,22 +143,6 @@ def _drift(snapshot: Snapshot, file: pd.DataFrame, stored: pd.DataFrame) -> Iter
             f"{name} ({how})" for name, how in drift(rows, stored.iloc[known.get(label, [])]).items()
         ]:
             yield f"drift from the training rows{label and f' of {label!r}'} in {shortened(shifted, 6)}."
-
-
-def _thinned_by_class(evidence: Evidence, snapshot: Snapshot) -> pd.DataFrame:
-    members = evidence.answers.groupby(snapshot.classes).indices.values()
-    most = max(_STORED_ROWS // max(len(members), 1), 10)
-    return evidence.answers.iloc[
-        np.concatenate([np.empty(0, int), *(each[thinned(len(each), most)] for each in members)])
-    ]
-
-
-def _sample(snapshot: Snapshot, answers: pd.DataFrame) -> Sample:
-    assert snapshot.published
-    inputs = readings(
-        snapshot, answers.index.to_numpy(), snapshot.published.columns, snapshot.published.window
-    )
-    return Sample(inputs.copy(), answers.loc[inputs.index])  # a copy is one block, which is quicker to scan
 
 
 def _own_columns(inputs: pd.DataFrame, snapshot: Snapshot, columns: Columns) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from regrow.export.graph import Graph
 from regrow.export.profiles import PROFILES, profiles_for
 from regrow.export.runtime import measure
 from regrow.prediction import run_onnx
-from regrow.rules.class_gates import judged
+from regrow.rules.class_gates import result_of
 from regrow.schemas.dataset import Dataset
 from regrow.schemas.settings import DeviceSettings
 from regrow.schemas.verdict import Check, Gate
@@ -67,7 +67,7 @@ def export(dataset: Dataset, model: Model) -> Candidate:
     detail = "the ONNX file agrees with its forest"
     parity = Gate(
         code=Check.EXPORT,
-        result=judged(not agree.all(), True),
+        result=result_of(not agree.all(), True),
         after=agree.mean(),
         rows=len(agree),
         detail=detail,
@@ -94,7 +94,7 @@ def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> 
     return [
         Gate(
             code=code,
-            result=judged(figure > budget, True),
+            result=result_of(figure > budget, True),
             before=budget,
             after=figure,
             is_share=False,
@@ -107,15 +107,7 @@ def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> 
 
 def _manifest_allowance_mb(model: Model, dataset: Dataset) -> float:
     """The manifest joins the file after the gates, because it records them. This is more than it takes."""
-    parts = (
-        model.chain.inputs,
-        *model.chain.stages.values(),
-        dataset.columns,
-        dataset.columns,
-        model.settings,
-    )
-    described, labels = (
-        sum(len(part.model_dump_json().encode()) for part in parts),
-        "".join(model.labels).encode(),
-    )
+    parts = [model.chain.inputs, *model.chain.stages.values(), *[dataset.columns] * 2, model.settings]
+    described = sum(len(part.model_dump_json().encode()) for part in parts)
+    labels = "".join(model.labels).encode()
     return (1.5 * described + 4 * len(labels) + 350 * len(model.labels) + 4000) / 1e6

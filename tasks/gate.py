@@ -9,7 +9,7 @@ from regrow.tasks.export import Candidate
 from regrow.tasks.step import task
 
 
-class Judged(NamedTuple):
+class Trial(NamedTuple):
     candidate: Candidate
     before: Evidence | None  # the published version's
     arrivals: Evidence  # its answers for the rows on trial
@@ -22,8 +22,8 @@ def gate(
     candidate: Candidate,
     before: Evidence | None,
     arrivals: Evidence,
-    failed_increment: bool = False,
-) -> Judged:
+    forgot: bool = False,
+) -> Trial:
     model, kind, after = candidate.model, candidate.model.kind, candidate.model.evidence
     if before is None or snapshot.version is None:
         gates = kind.first_gates(after)
@@ -31,16 +31,15 @@ def gate(
         gates = kind.gates(before, after, arrivals, model.settings, snapshot.version.overlaps)
     failures = [each for each in gates if each.failed]
     trades = kind.trades(before, after, failures)
+    same_settings = snapshot.published and snapshot.published.settings == model.settings.recipe
     causes = {
         Cause.BAD_EXPORT: any(each.failed and each.code == Check.EXPORT for each in candidate.gates),
         Cause.FORGETTING: failures and model.method == "increment",  # unless a full retrain fails too
         Cause.OVER_BUDGET: candidate.load > 1,
         Cause.NO_BETTER_THAN_CHANCE: failures and before is None,
-        Cause.OVERLAP: failures and trades,
+        Cause.OVERLAP: failures and trades and same_settings,
         Cause.WORSE: failures,
     }
     cause = next((cause for cause, holds in causes.items() if holds), None)
-    verdict = Verdict(
-        gates=gates + candidate.gates, cause=cause, trades=trades, forgot=failed_increment and not cause
-    )
-    return Judged(candidate, before, arrivals, verdict)
+    verdict = Verdict(gates=gates + candidate.gates, cause=cause, trades=trades, forgot=forgot and not cause)
+    return Trial(candidate, before, arrivals, verdict)

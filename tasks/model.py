@@ -10,6 +10,7 @@ from regrow.forests.folds import Folds
 from regrow.kinds.base import Examples, Kind
 from regrow.kinds.registry import kind_of
 from regrow.rules.chance import stretches
+from regrow.rules.folds import has_one_group
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.schemas.manifest import Manifest, Method
 from regrow.schemas.settings import Recipe, Settings
@@ -50,15 +51,9 @@ class Model:
         """Calibrated, and with its evidence."""
         rows, settings = examples.rows, self.settings
         answers = self.kind.judge(self.forest, examples, self.labels, settings)
-        groups = rows["group"] if settings.group and not settings.lags else None
-        runs = stretches(
-            self.kind.errors(answers), rows["label"], None if groups is None else groups.to_numpy()
-        )
-        lone = (
-            []
-            if groups is None
-            else groups.groupby(rows["label"]).nunique().loc[lambda count: count < 2].index
-        )
+        alone = has_one_group(rows) | bool(settings.lags)
+        runs = stretches(self.kind.errors(answers), rows["label"], np.where(alone, 0, rows["group"]))
+        lone = rows.loc[alone, "label"].unique() if settings.group and not settings.lags else []
         voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
         evidence = Evidence(answers.assign(fold=rows["fold"], stretch=runs), self.labels, voters, list(lone))
         return replace(self, evidence=evidence)

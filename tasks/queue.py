@@ -5,12 +5,10 @@ from collections.abc import Sized
 import numpy as np
 import pandas as pd
 
-from regrow.errors import InputError
 from regrow.rules.hashing import target_bits
 from regrow.rules.identity import earlier_forms
 from regrow.schemas.facts import Columns
 from regrow.store.change import Change, Move, to_try
-from regrow.store.folder import DamagedFile
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.validate import reconsider
 from regrow.wording import counted, shortened
@@ -23,16 +21,16 @@ def admit(snapshot: Snapshot, retrain: bool) -> Change:
     # Without a published version there is nothing for rejected rows to sink, so they all go together.
     together = not snapshot.version and (retrain or rows["hold"].isin(["untried", "retry"]).any())
     due = rows["state"] == "held" if together else new | (rows["hold"] == "too_few")
-    counts = classes[due].value_counts()
-    ready = classes.isin([*counts.index[counts >= least], *classes[rows["state"] == "accepted"].unique()])
+    counts = classes[due | rows["hold"].isin(["rejected", "retry"])].value_counts()
+    known = classes[rows["state"] == "accepted"].unique()
+    ready = classes.isin([*counts.index[counts >= least], *known])
     small = [f"{counted(counts[label], 'row')} of {label!r}" for label in classes[new & ~ready].unique()]
     waiting = Move(np.flatnonzero(due & ~ready), "held", "too_few", f"waiting for {least} rows of its label")
-    return Change(
-        moves=[waiting, to_try(np.flatnonzero(due & ready & ~new))],
-        notices=[f"Holding {shortened(small)}: a new label waits until it has {least} rows."]
-        if small
-        else [],
-    )
+    notices = [f"Holding {shortened(small)}: a new label waits until it has {least} rows."] if small else []
+    # Too few to be tried by themselves, these wait for the rejected rows of their label.
+    short = ~classes.isin(known) & (classes.map(classes[due].value_counts()) < least)
+    moves = [to_try(np.flatnonzero(due & ready & ~new)), to_try(np.flatnonzero(due & ready & short), "retry")]
+    return Change(moves=[waiting, *moves], notices=notices)
 
 
 def next_rows(snapshot: Snapshot) -> np.ndarray:
@@ -72,28 +70,20 @@ def corrections(snapshot: Snapshot, ids: np.ndarray) -> pd.Series:
     return snapshot.classes.iloc[old.index].set_axis(new["row"].to_numpy())[differs]
 
 
-def accept(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
+def if_accepted(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
     """What becomes of the rows if a model of them is published. Only then is a stored row corrected."""
     corrected, published = corrected_by(snapshot, ids), snapshot.published
     change = Change(moves=[Move(ids, "accepted"), Move(corrected, "superseded", reason="corrected")])
     if len(corrected):
         change += Change(notices=[f"The new rows correct {counted(len(corrected), 'stored row')}."])
     # The others were checked as they arrived, under these very settings.
-    same_rules = not published or (published.settings, published.columns) == (
-        snapshot.settings.recipe,
-        columns,
+    same_rules = not published or (
+        published.settings == snapshot.settings.recipe and published.columns == columns
     )
     after = snapshot.after(change)
     unchecked = np.intersect1d(ids, snapshot.on_hold("retry", "rejected", "doubted"))
     return change + reconsider(after, unchecked if same_rules else after.in_state("accepted"), columns)
 
 
-def hold_unusable(snapshot: Snapshot, ids: np.ndarray, error: InputError, retrain: bool) -> Change:
-    """In an update, rows that no forest could be made from must not block those that follow them."""
-    if retrain or not snapshot.version or isinstance(error, DamagedFile):
-        raise error
-    names = shortened(map(snapshot.file_name, snapshot.batches_of(ids)))
-    return Change(
-        moves=[Move(ids, "held", "rejected", f"unusable: {error}")],
-        errors=[f"Holding {counted(len(ids), 'row')} of {names}. With them: {error}"],
-    )
+def is_retry(snapshot: Snapshot, ids: np.ndarray) -> bool:
+    return bool((snapshot.rows["hold"].iloc[ids] == "retry").any())

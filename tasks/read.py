@@ -32,7 +32,7 @@ class File(NamedTuple):
     table: pd.DataFrame | None = None  # if it has been read already
 
 
-def inbox_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list[File], Change]:
+def ready_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list[File], Change]:
     """Those that are new or changed, and have stopped growing."""
     files, notices = [], []
     for name, seen in unread(snapshot.folder, retry_errors).items():

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
+from regrow.examination.spellings import merged_spellings
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
 from regrow.preprocessing.labels import replaced
 from regrow.rules import identity
 from regrow.rules.hashing import code_bits, describe_readings, id_bits
 from regrow.rules.identity import NO_ROW, Matches
-from regrow.rules.spellings import merged_spellings
 from regrow.schemas.catalog import Batch
 from regrow.store.batches import row_ids
 from regrow.store.change import Change, Move, NewBatch, to_try
@@ -26,18 +26,24 @@ _ROWS_COMPARED = 1000
 @task(name="Recognising rows")
 def recognise(snapshot: Snapshot, validated: Validated) -> Change:
     """The new rows and the corrections become a batch, held until they have been tried."""
-    file, table, survey, stored = validated.file, validated.table, snapshot.survey, snapshot.rows
+    file, survey, stored = validated.file, snapshot.survey, snapshot.rows
     entries, notices = _entries(snapshot, validated)
+    # Where an id comes twice with the same readings, the later line speaks for it.
+    echoes = (entries["id"] > 0) & entries.duplicated(["id", "group", "readings"], keep="last")
+    entries, table = entries[~echoes].reset_index(drop=True), validated.table[~echoes.to_numpy()]
+    notices += [f"{file.path.name}: {counted(echoes.sum(), 'row')} came twice, and count once."] * int(
+        echoes.any()
+    )
     telling = survey.identifies(table.columns)
     found = identity.match(
         file.path.name, entries, stored, snapshot.catalog.batches, survey, telling, file.replace
     )
-    _refuse_guesswork(snapshot, validated, entries, found)
+    _refuse_guesswork(snapshot, file, table, entries, found)
     again = _sent_afresh(stored, found)
     new, replaces = (found.repeats == NO_ROW) | again, np.where(again, found.repeats, found.replaces)
     change = Change(inbox=dict([file.inbox] if file.inbox else []), notices=notices)
     change += _about_repeats(snapshot, file, stored.iloc[found.repeats[~new]])
-    if file.holdout and not new.any() and not any(each.holdout for each in snapshot.catalog.batches):
+    if file.holdout and not new.any() and not _reserved(snapshot, found.repeats):
         raise InputError(
             f"Every row of {file.path} is also a training row. Give --holdout a file of other rows."
         )
@@ -62,6 +68,7 @@ def recognise(snapshot: Snapshot, validated: Validated) -> Change:
         "state in ['held', 'quarantined', 'rolled_back']"
     )
     due = (after.rows["hold"] == "rejected") & after.classes.isin(after.classes.iloc[ids[valid]].unique())
+    due |= _cleared(after.rows, outdated.index)
     moves = [to_try(np.flatnonzero(due), "retry"), Move(outdated.index, "superseded", reason="replaced")]
     return (
         change
@@ -123,10 +130,10 @@ def _readings(snapshot: Snapshot, table: pd.DataFrame, entries: pd.DataFrame) ->
 
 
 def _refuse_guesswork(
-    snapshot: Snapshot, validated: Validated, entries: pd.DataFrame, found: Matches
+    snapshot: Snapshot, file: File, table: pd.DataFrame, entries: pd.DataFrame, found: Matches
 ) -> None:
     """An id must be one row's. Under --replace, so must a time."""
-    settings, file = snapshot.settings, validated.file
+    settings = snapshot.settings
     column = settings.id or settings.time
     if file.replace and not column:
         raise InputError(
@@ -144,7 +151,7 @@ def _refuse_guesswork(
     shared = fresh & (twice | (ours["slot"].isin(theirs[theirs.duplicated()]) & file.replace))
     taken = fresh & (found.replaces == NO_ROW) & ours["slot"].isin(theirs)
     if (clashing := shared if shared.any() else taken).any():
-        values = listed(validated.table[column][clashing.to_numpy()].unique().tolist(), 5)
+        values = listed(table[column][clashing.to_numpy()].unique().tolist(), 5)
         whose = "another row" if shared.any() else "a stored row"
         mend = (
             "Correct that column."
@@ -156,6 +163,17 @@ def _refuse_guesswork(
             f"readings: {values}. {mend} If each machine or file starts again, "
             "train a new model folder with --group."
         )
+
+
+def _reserved(snapshot: Snapshot, ids: np.ndarray) -> bool:
+    return any(snapshot.catalog.batches[number - 1].holdout for number in snapshot.batches_of(ids))
+
+
+def _cleared(rows: pd.DataFrame, mended: pd.Index) -> pd.Series:
+    """The rest of each doubted file whose suspects have now all been mended."""
+    doubted, is_mended = rows["hold"] == "doubted", rows.index.isin(mended)
+    left = rows.loc[doubted & ~is_mended & (rows["doubt"] == "suspect"), "batch"]
+    return doubted & rows["batch"].isin(rows.loc[doubted & is_mended, "batch"]) & ~rows["batch"].isin(left)
 
 
 def _sent_afresh(stored: pd.DataFrame, found: Matches) -> np.ndarray:

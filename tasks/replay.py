@@ -46,4 +46,4 @@ def increment(dataset: Dataset, model: Model) -> Model:
     if len(fresh.rows):
         X, y, _ = model.examples(fresh)
         model.forest.partial_fit(X, y, folds=folds_of(fresh))
-    return model.judged_on(model.examples(dataset.where(dataset.rows["judged"])))
+    return model.judged_on(model.examples(dataset.where(dataset.rows["is_evidence"])))

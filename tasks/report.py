@@ -9,17 +9,17 @@ from regrow.report.story import Story
 from regrow.schemas.dataset import NO_FOLD, Evidence
 from regrow.schemas.verdict import Score, Verdict
 from regrow.store.snapshot import Snapshot
-from regrow.tasks.gate import Judged
+from regrow.tasks.gate import Trial
 from regrow.tasks.model import new_forest
 
 _THROWAWAY_TREES = 25
 
 
-def score_on_arrival(judged: Judged) -> Score | None:
+def score_on_arrival(trial: Trial) -> Score | None:
     """The published version's on the new rows or, under --time, a throwaway forest's on the latest."""
-    dataset, model = judged.candidate.dataset, judged.candidate.model
-    if len(judged.arrivals):
-        return model.kind.score(judged.arrivals)
+    dataset, model = trial.candidate.dataset, trial.candidate.model
+    if len(trial.arrivals):
+        return model.kind.score(trial.arrivals)
     if not model.settings.time or model.method == "increment":
         return None
     rows, settings = dataset.rows, model.settings
@@ -37,10 +37,10 @@ def score_on_arrival(judged: Judged) -> Score | None:
     return model.kind.score(throwaway.judged_on(unseen).evidence)
 
 
-def candidate_page(snapshot: Snapshot, judged: Judged, verdict: Verdict, on_arrival: Score | None) -> bytes:
-    dataset, model = judged.candidate.dataset, judged.candidate.model
+def candidate_page(snapshot: Snapshot, trial: Trial, verdict: Verdict, on_arrival: Score | None) -> bytes:
+    dataset, model = trial.candidate.dataset, trial.candidate.model
     answers = model.evidence.answers
-    published = judged.before.answers["predicted"].reindex(answers.index) if judged.before else None
+    published = trial.before.answers["predicted"].reindex(answers.index) if trial.before else None
     story = _story(snapshot, verdict, model.kind.score(model.evidence), answers.assign(published=published))
     story = replace(
         story,

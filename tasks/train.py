@@ -1,19 +1,120 @@
-"""Train a forest in full."""
+"""A full training: fit the stages, choose the features and how many a split tries, and grow the forest."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
+from regrow.forests.selection import OOBFeatureSelector, choose_feature_count
 from regrow.kinds.base import Examples
+from regrow.kinds.registry import kind_of
+from regrow.preprocessing.labels import renamed
+from regrow.sampling import thinned
 from regrow.schemas.dataset import Dataset
-from regrow.tasks.model import Model, folds_of
+from regrow.schemas.manifest import Manifest
+from regrow.schemas.settings import Settings, differences
+from regrow.stages.base import Training
+from regrow.stages.chain import Chain
+from regrow.tasks.model import Model, folds_of, new_forest, trees_to_grow
 from regrow.tasks.step import task
+from regrow.wording import listed
+
+_SCREENED_ROWS = 5000
+_GROWTH_THAT_REOPENS_A_CHOICE = 1.5
+
+
+@task(name="Choosing features")
+def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> tuple[Model, Examples]:
+    """A model ready to be fitted, and what to fit it on."""
+    training, kind = dataset.training, kind_of(settings)
+    known = renamed(pd.Series(published.labels if published else [], dtype="str"), settings.labels)
+    labels, ids = kind.labels(training.rows["target"], list(known)), training.rows.index.to_numpy()
+    y = kind.coded(training.rows["target"], labels)
+    how = Training(settings, y, {}, kind.nearest_values, kind.one_hot)
+    model = Model(settings, Chain.fit(training.inputs, how), None, labels, "full training", ids, {}, len(ids))
+    if settings.eliminate:
+        model = _eliminated(model, training, how)
+    examples = model.examples(training)
+    changed = differences(published.settings, settings) if published else []
+    chosen_on = (published.chosen_on or len(ids)) if published else 0
+    # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
+    if (
+        published
+        and set(changed) <= {"random_state"}
+        and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
+    ):
+        model = replace(model, chosen=published.forest, chosen_on=chosen_on)
+    else:
+        model = _with_choices(model, examples)
+    if changed:
+        model = _noting(model, f"The setting {listed(changed)} has changed, which calls for a full retrain.")
+    forest = new_forest(
+        settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees_to_grow(settings), **model.chosen
+    )
+    leaks = () if published else _leaks(model, training, y)
+    return _noting(replace(model, forest=forest), *leaks), examples
+
+
+def _noting(model: Model, *notices: str) -> Model:
+    return replace(model, notices=(*model.notices, *notices))
+
+
+def _with_choices(model: Model, examples: Examples) -> Model:
+    """The seed is fixed here, so that the user's changes only the trees."""
+    settings = model.settings
+    forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, random_state=0)
+    if settings.max_features is None:
+        best, curve = choose_feature_count(forest, examples.X, examples.y)
+        model = replace(
+            model, chosen={"max_features": best}, curves=model.curves | {"Features tried at a split": curve}
+        )
+    if not settings.min_samples_leaf:
+        bounds = model.kind.bounds(forest.set_params(**model.chosen), examples)
+        model = _noting(replace(model, chosen=model.chosen | bounds.chosen), *bounds.notices)
+    return model
+
+
+def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
+    """Drop the inputs that have no feature left, so that a device is no longer asked for them.
+
+    The rows that give evidence have no say, or the choice would flatter it.
+    """
+    judging = training.rows["fold"].isin(training.rows.loc[training.rows["is_evidence"], "fold"].unique())
+    X, y, _ = model.examples(training if judging.all() else training.where(~judging))
+    forest = new_forest(model.settings, model.chain, n_jobs=model.settings.n_jobs, random_state=0)
+    selector = OOBFeatureSelector(forest).fit(X, y)
+    kept = set(np.array(model.chain.sources, object)[selector.get_support()])
+    dropped = [name for name in training.inputs if name not in kept]
+    chain = Chain.fit(training.inputs.drop(columns=dropped), how)
+    model = replace(model, chain=chain, curves={"Features kept by elimination": selector.curve_})
+    return _noting(model, f"Elimination dropped {listed(dropped)}.") if dropped else model
+
+
+def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
+    """What would make a first version's score better than its answers will be."""
+    settings, some = model.settings, thinned(len(y), _SCREENED_ROWS)
+    told: dict[str, list[str]] = {}
+    for name, cells in training.inputs.iloc[some].items() if len(y) >= 20 and not training.window else ():
+        if what := model.kind.leak(cells, y[some], model.labels):
+            told.setdefault(what, []).append(name)
+    for what, names in told.items():
+        yield (
+            f"The column {listed(names)} gives {what} away on its own. "
+            "If a device will not have it, leave it out with --ignore."
+        )
+    if training.ordered and not (settings.time or settings.group):
+        yield (
+            "Neighbouring rows resemble each other, as the rows of a recording do. If a column has the time, "
+            "the recording or the machine, name it with --time or --group in a new model folder: the score "
+            "is then surer to hold for new recordings."
+        )
 
 
 @task(name="Training")
 def train(dataset: Dataset, model: Model, examples: Examples) -> Model:
     model.forest.fit(examples.X, examples.y, folds=folds_of(dataset.training))
-    judged = model.examples(dataset.where(dataset.rows["judged"]))
-    review = model.kind.review(model.forest, examples, judged, model.chain.sources)
-    notices = (*model.notices, *review.notices)
-    return replace(
-        model, chosen=model.chosen | review.chosen, notices=notices, diagnosis=review.diagnosis
-    ).judged_on(judged)
+    evidence = model.examples(dataset.where(dataset.rows["is_evidence"]))
+    review = model.kind.review(model.forest, examples, evidence, model.chain.sources)
+    model = replace(model, chosen=model.chosen | review.chosen, diagnosis=review.diagnosis)
+    return _noting(model, *review.notices).judged_on(evidence)

@@ -23,6 +23,8 @@ from regrow.tasks.read import File
 from regrow.tasks.step import task
 from regrow.wording import counted, listed, shortened
 
+_WAYS_ROUND_BAD_CELLS = 'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
+
 
 class Validated(NamedTuple):
     file: File
@@ -63,13 +65,17 @@ def reconsider(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
     return change + quarantine_notes(snapshot.after(change), ids[invalid & ~was_invalid], len(ids))
 
 
-def review(snapshot: Snapshot, columns: Columns) -> Change:
+def requeue(snapshot: Snapshot, columns: Columns) -> Change:
     """Under changed settings or columns, unused rows get another look, and rejected ones another try."""
-    settings_hash, published = fingerprint(snapshot.settings), snapshot.published
+    settings_hash, published, rows = fingerprint(snapshot.settings), snapshot.published, snapshot.rows
     changed = snapshot.catalog.settings_hash != settings_hash
     if not changed and (not published or published.columns == columns):
         return Change()
-    again = to_try(snapshot.on_hold("rejected", "doubted"), "retry")
+    # What is left of a doubted file that has been mended was left out on purpose.
+    mended = rows["batch"].isin(rows.loc[rows["reason"] == "replaced", "batch"])
+    again = to_try(
+        np.flatnonzero((rows["hold"] == "rejected") | ((rows["hold"] == "doubted") & ~mended)), "retry"
+    )
     change = Change(moves=[again], catalog={"settings_hash": settings_hash}) if changed else Change()
     return change + reconsider(snapshot, snapshot.in_state("held", "quarantined"), columns)
 
@@ -193,5 +199,5 @@ def _refuse_to_lose_a_class(snapshot: Snapshot, lost: pd.DataFrame, out_of: int)
         )
         raise InputError(
             f"{what} have cells that are {' or '.join(faults)} in {listed(names)}. "
-            'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
+            + ("Correct them." if set(names) <= set(settings.role_columns) else _WAYS_ROUND_BAD_CELLS)
         )

@@ -1,10 +1,11 @@
 """promote, rollback, withdraw, changed settings, kept versions and shipping."""
 
 import json
+import shlex
 
 import pandas as pd
 
-from tests.plant import first_rows, rows, stack
+from tests.plant import first_rows, regrow, rows, stack
 
 
 def test_promote_records_its_reason_and_resets_the_marks_it_overrules(trained):
@@ -155,3 +156,30 @@ def test_rollback_leaves_a_damaged_version(trained):
     (trained.model / "versions/2/manifest.json").unlink()
     trained.run("rollback")
     assert trained.status["version"] == 1
+
+
+def run_suggested(plant, result):
+    (line,) = [line for line in result.out.splitlines() if line.startswith("    regrow ")]
+    return regrow(*shlex.split(line)[1:])
+
+
+def test_the_suggested_command_promotes_its_own_rows_whatever_has_been_held_since(trained):
+    rejected = trained.update(rows("normal", 100, seed=4, label="twin"), status=3)
+    trained.update(rows("cavitation", 60, label="normal"), status=3)
+    assert run_suggested(trained, rejected).status == 0
+    assert "twin" in trained.status["classes"] and trained.counts("held") == (60,)
+
+
+def test_promote_refuses_settings_that_no_gate_has_seen(trained):
+    trained.update(rows("cavitation", 60, label="normal"), status=3)
+    trained.edit("ignore = []", 'ignore = ["s0", "s1"]')
+    for _ in ("before another look at the rows", "after it"):
+        assert "no gate has seen" in trained.run("promote", "2", "--reason", "Healthy", status=2).err
+        trained.update(status=None)
+
+
+def test_rows_that_came_with_a_rejected_setting_are_tried_without_it(trained):
+    result = trained.run("train", rows("cavitation"), "--ignore", "s0", "--ignore", "s1", status=3)
+    assert "The setting 'ignore' has changed, and may be the cause" in result.out
+    trained.update()
+    assert "cavitation" in trained.status["classes"] and "s0" in trained.status["features"]

@@ -17,7 +17,7 @@ from tests.plant import Plant, rows, stack
 KILLS = int(os.environ.get("REGROW_KILLS", "4"))
 # Says when its imports are done, so that the kills land in the update itself.
 UPDATE = (
-    "import sys, regrow.flows.prepare, regrow.flows.train, regrow.tasks.line, regrow.cli.main as cli; "
+    "import sys, regrow.flows.prepare, regrow.flows.train, regrow.tasks.steps, regrow.cli.main as cli; "
     "print('ready', flush=True); sys.stdin.readline(); cli.main()"
 )
 

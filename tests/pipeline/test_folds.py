@@ -103,3 +103,22 @@ def test_a_holdout_file_judges_its_classes_and_never_trains(plant):
     plant.update(first_rows(seed=2))
     plant.run("train")
     assert sorted(plant.trained) == [*range(450), *range(510, 960)]
+
+
+def test_a_few_rows_of_a_second_group_do_not_blind_the_gates(plant):
+    plant.train(first_rows().assign(machine="a"), "--group", "machine")
+    plant.update(rows("normal", 1, seed=2).assign(machine="b"))
+    assert len(plant.evidence) == 451
+    plant.update(rows("normal", 300, seed=3, label="twin").assign(machine="a"), status=3)
+
+
+@pytest.mark.parametrize(("make", "kind"), [(first_rows, "extra-trees"), (curve, "nonlinear")])
+def test_a_later_holdout_file_judges_both_versions(plant, make, kind):
+    plant.train(make(), "--kind", kind)
+    plant.run("train", "--holdout", make(80, seed=5), "--ignore", "s0", "--ignore", "s1", status=3)
+
+
+@pytest.mark.parametrize("role", [[], ["--group", "line"], ["--time", "at"], ["--set", "id=at"]])
+def test_a_doubled_file_of_noise_is_no_better_than_chance(plant, role):
+    table = rows("normal", 200).assign(fault=["a", "b"] * 100, line="L1", at=np.arange(200))
+    plant.train(stack([table, table]), *role, status=3)

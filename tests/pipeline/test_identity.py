@@ -292,3 +292,25 @@ def test_the_order_of_columns_makes_no_difference(trained, tmp_path):
     between = first_rows(seed=1).assign(s0=4.5)
     assert other.status["features"] == SENSORS[::-1]
     assert other.predict(between).equals(trained.predict(between))
+
+
+def test_an_id_that_comes_twice_in_a_file_is_one_row(plant):
+    table = with_tickets(first_rows())
+    doubled = stack([relabelled(table, [3], "gear"), table])
+    plant.train(doubled, "--set", "id=ticket")
+    plant.update(doubled)
+    assert plant.ledger["label"].value_counts().tolist() == [150] * 3
+
+
+def test_rows_deleted_from_a_mended_file_do_not_come_back(trained):
+    good, stray, wrong = rows("normal", 30, 1), rows("bearing", 2, 1, "normal"), rows("gear", 30, 1)
+    trained.update(stack([good, stray, wrong.assign(fault="bearing")]), status=3)
+    trained.update(stack([good, wrong]))
+    trained.run("train", "--set", "n_estimators=21")
+    assert trained.counts("accepted", "held") == (510, 2)
+
+
+def test_mending_only_the_suspects_frees_the_rest_of_their_file(trained):
+    trained.update(stack([rows("normal", 30, 1), rows("gear", 30, 1, "bearing")]), status=3)
+    trained.update(rows("gear", 30, 1))
+    assert trained.counts("accepted", "held") == (510, 0)

@@ -177,3 +177,9 @@ def test_a_rejected_first_version_can_be_promoted(plant):
     plant.train(noise, status=3)
     plant.run("promote", "--reason", "For a wiring test")
     assert (plant.status["version"], plant.status["rows"]["accepted"]) == (1, 600)
+
+
+def test_a_new_alias_of_a_class_is_examined_as_that_class(trained):
+    trained.edit("labels = {}", 'labels = {fine = "gear"}')
+    table = rows("gear", 40, seed=1, label="fine")
+    assert "'s4' looks rescaled" in trained.update(table.assign(s4=1000 * table.s4), status=3).out

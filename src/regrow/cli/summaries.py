@@ -23,7 +23,7 @@ def show_status(status: Mapping[str, Any]) -> None:
         say(f"Version {status['version']} ({status['kind']}) is published.", "bold")
         say(f"Score:    {_scores(status['score'], status['intervals'])}")
         if arrival := status["on_arrival"]:
-            say(f"Arrival:  {_scores(arrival, arrival['intervals'])}, on {arrival['rows']:,} new rows")
+            say(f"Arrival:  {_scores(arrival, arrival['intervals'])}, on {arrival['rows']:,} later rows")
         if status["classes"]:
             say(f"Classes:  {listed(status['classes'], 30)}")
         if status["unproven"]:

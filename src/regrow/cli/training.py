@@ -79,12 +79,15 @@ def promote(
     batch: Annotated[
         str | None, typer.Argument(help="A batch's number or file name. By default, the last rejected.")
     ] = None,
+    report: Annotated[
+        int | None, typer.Option(metavar="N", help="What the report in rejected/N was about.")
+    ] = None,
     model: Model = DEFAULT_MODEL,
 ) -> None:
     """Overrule the gates, and publish what they rejected."""
     from regrow.flows.amendments import promote
 
-    _run(promote, model, reason=reason, batch=batch)
+    _run(promote, model, reason=reason, batch=batch, report=report)
 
 
 def rollback(

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
-from regrow.rules.findings import Finding, Sample
+from regrow.examination.familiarity import Surroundings
+from regrow.examination.findings import Finding
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import ForestSettings, Recipe, Settings
@@ -166,17 +167,17 @@ class Kind(ABC):
         return [], []
 
     @abstractmethod
-    def strata(self, file: Sample, stored: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """Both samples' rows in bands of like targets, within which their readings should be alike too."""
+    def bands(self, targets: pd.Series, evidence: Evidence) -> np.ndarray:
+        """A number for each target, which like targets share."""
 
     @abstractmethod
     def dispute(
-        self, file: pd.DataFrame, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
+        self, around: Surroundings, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
     ) -> tuple[Finding | None, pd.Series]:
         """Whether a file's targets are to be doubted, and which of its rows are.
 
-        `file` has the answers on arrival with each row's `remoteness`. `earlier` has the `actual` target
-        of the rows that small files have brought lately, and whether each was `doubted`.
+        `earlier` has the `actual` target of the rows that small files have brought lately, and whether each
+        was `doubted`.
         """
 
     # Answers for users.

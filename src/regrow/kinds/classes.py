@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regrow.examination.familiarity import Surroundings
+from regrow.examination.findings import Finding
+from regrow.examination.screening import classes_told
+from regrow.examination.wrong_labels import missed_faults, wrong_labels
 from regrow.kinds.base import Examples, Kind, Outputs, Review
 from regrow.preprocessing.labels import renamed, respelt
-from regrow.rules import blame, class_gates, doubts, targets
-from regrow.rules.findings import Finding, Sample
+from regrow.rules import blame, class_gates, targets
 from regrow.rules.scores import class_score, recalls
-from regrow.rules.screening import classes_told
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.manifest import Manifest
@@ -123,15 +125,14 @@ class Classifier(Kind):
         found = recalls(evidence)
         return list(found.index[found["recall"] < class_gates.LEARNED]), list(found.index[~found["proven"]])
 
-    def strata(self, file: Sample, stored: Sample) -> tuple[np.ndarray, np.ndarray]:
-        codes = pd.factorize(pd.concat([file.answers["actual"], stored.answers["actual"]]))[0]
-        return codes[: len(file.answers)], codes[len(file.answers) :]
+    def bands(self, targets: pd.Series, evidence: Evidence) -> np.ndarray:
+        return self.coded(targets, evidence.labels)
 
     def dispute(
-        self, file: pd.DataFrame, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
+        self, around: Surroundings, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
     ) -> tuple[Finding | None, pd.Series]:
-        finding, doubted = doubts.wrong_labels(file, evidence, earlier)
-        return finding or doubts.missed_faults(file, evidence, settings.false_alarm_rate), doubted
+        finding, doubted = wrong_labels(around, evidence, earlier)
+        return finding or missed_faults(around, evidence, settings.false_alarm_rate), doubted
 
     def predictions(self, outputs: Outputs, manifest: Manifest, actual: np.ndarray | None) -> dict[str, Any]:
         return {

@@ -1,18 +1,19 @@
 """What all kinds that predict a quantity have in common."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from regrow.examination.familiarity import Surroundings
+from regrow.examination.findings import Finding
+from regrow.examination.screening import tells_quantity
+from regrow.examination.wrong_targets import wrong_targets
 from regrow.kinds.base import Examples, Kind, Outputs
 from regrow.preprocessing.cells import typed
-from regrow.rules import doubts, error_gates, targets
-from regrow.rules.findings import Finding, Sample
+from regrow.rules import error_gates, targets
 from regrow.rules.scores import error_score
-from regrow.rules.screening import tells_quantity
 from regrow.schemas.dataset import NO_FOLD, Evidence
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import Recipe, Settings
@@ -99,21 +100,19 @@ class Regressor(Kind):
         if not (settings.time and len(arrivals)):
             return [error_gates.update_gate(Check.ERROR, before, after, limits.error_rise)]
         # The latest rows count too, since processes drift, but cannot excuse a collapse on the rest.
-        latest = arrivals.answers.assign(stretch=-1 - arrivals.answers["stretch"])
-        with_latest = replace(before, answers=pd.concat([before.answers, latest]))
+        with_latest = before.joined(arrivals.of(arrivals.answers.index.difference(before.answers.index)))
         return [
             error_gates.update_gate(Check.ERROR, with_latest, after, limits.error_rise),
             error_gates.update_gate(Check.ERROR_ON_EARLIER_ROWS, before, after, limits.earlier_error_rise),
         ]
 
-    def strata(self, file: Sample, stored: Sample) -> tuple[np.ndarray, np.ndarray]:
-        edges = np.quantile(stored.answers["actual"], np.arange(1, _BANDS) / _BANDS)
-        return edges.searchsorted(file.answers["actual"]), edges.searchsorted(stored.answers["actual"])
+    def bands(self, targets: pd.Series, evidence: Evidence) -> np.ndarray:
+        return np.quantile(evidence.answers["actual"], np.arange(1, _BANDS) / _BANDS).searchsorted(targets)
 
     def dispute(
-        self, file: pd.DataFrame, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
+        self, around: Surroundings, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
     ) -> tuple[Finding | None, pd.Series]:
-        return doubts.wrong_targets(file, evidence, earlier, drifts=bool(settings.time))
+        return wrong_targets(around, evidence, earlier, in_time=bool(settings.time))
 
     def predictions(self, outputs: Outputs, manifest: Manifest, actual: np.ndarray | None) -> dict[str, Any]:
         if actual is None:

@@ -10,7 +10,7 @@ from regrow.preprocessing.labels import is_healthy
 from regrow.schemas.catalog import Batch
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.manifest import Manifest
-from regrow.schemas.settings import Settings
+from regrow.schemas.settings import Settings, differences
 from regrow.schemas.verdict import Cause, Score, Trade, Verdict
 from regrow.wording import counted, listed, shortened
 
@@ -43,7 +43,9 @@ def published(
         said.append(f"{listed(manifest.unproven)} is unproven: there are too few rows to judge it.")
     if lone := evidence.one_group:
         whose = listed(lone) if any(lone) else "It"
-        said.append(f"{whose} is unproven on other groups, having only one {manifest.settings.group!r}.")
+        said.append(
+            f"{whose} is unproven on other groups, as one {manifest.settings.group!r} has nearly all rows."
+        )
     if manifest.overruled:
         lead = "Failed gates were set aside" if verdict.failures else "The reason given"
         said.append(f"{lead}: {manifest.overruled.rstrip('.')}.")
@@ -62,16 +64,18 @@ def rejected(
     load: float,
     settings: Settings,
     current: Manifest | None,
-    folder: Path,
+    path: Path,
 ) -> Verdict:
-    """For a candidate that failed a gate. `load` is how many times over its budget its file is."""
+    """For a failed candidate, whose file is `load` times its budget. `path` is its report's directory."""
+    folder = path.parents[1]
     what = (counted(rows, "row") if rows else "the retrained model") + (
         f" of {listed(labels, 4)}" if any(labels) else ""
     )
     summary = f"Rejected {what}: {why(verdict)}. {_standing(current.version if current else None)}"
-    command = _command(folder, "promote", "--reason", "why you accept it")
+    command = _command(folder, "promote", "--report", path.name, "--reason", "why you accept it")
     # A tenth is spared, because part of the cost does not shrink with the trees.
     trees = int(0.9 * settings.n_estimators / (load or 1))
+    changed = differences(current.settings, settings) if current else []
     if verdict.cause == Cause.BAD_EXPORT:
         advice = "This is a fault in regrow. Please report it; another device.profile may avoid it."
         command = _command(folder, "train", "--set", "device.profile=compact")
@@ -87,15 +91,17 @@ def rejected(
             "The readings say too little of the target. Check that column, add rows, or start a new model "
             "folder with more sensors. To publish anyway:"
         )
-    elif not rows:
-        advice = "Check the settings that you changed. To publish anyway:"
+    elif changed or not rows:
+        suspect = (
+            f"The setting {listed(changed)} has changed, and may be the cause."
+            if changed
+            else "Check the gates' settings."
+        )
+        advice = f"{suspect} To publish anyway:"
     elif verdict.cause == Cause.OVERLAP:
         advice = _overlap_advice(verdict.trades[0], current.labels if current else [])
     else:
-        advice = (
-            "Check the new rows' targets and units, and any setting that you changed. "
-            "The rows are held, not lost. To publish anyway:"
-        )
+        advice = "Check the new rows' targets and units. The rows are held, not lost. To publish anyway:"
     return verdict.model_copy(update={"summary": summary, "advice": advice, "command": command})
 
 
@@ -113,7 +119,10 @@ def doubted(
     folder, arrival = path.parents[1], f" On arrival, {score_in_words(score)}." if score.rows else ""
     summary = f"Held {counted(rows, 'row')} of {batch.source.name}: {what}.{arrival} {_standing(version)}"
     lines = f"line{'s' * (len(suspects) > 1)} {shortened(map(str, suspects['line']), _MOST_LINES)}"
-    see, promote = f"Look at {lines}; {path / 'suspects.csv'} lists them.", f"`regrow promote {batch.number}`"
+    see, promote = (
+        f"Look at {lines}; {path / 'suspects.csv'} lists them.",
+        f"`regrow promote {batch.number} --reason TEXT`",
+    )
     command = _command(folder, "promote", str(batch.number), "--reason", "why they are right")
     if verdict.cause == Cause.MANY_CORRECTIONS:
         advice = f"So many corrections need a person's word. {see} If they are right:"

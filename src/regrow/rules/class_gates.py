@@ -50,7 +50,7 @@ class Pairs(NamedTuple):
         return by_stretch < (_CHANCE_IF_GRAVE if self.drop > _GRAVE * limit else chance)
 
 
-def judged(failed: bool, proven: bool) -> Result:
+def result_of(failed: bool, proven: bool) -> Result:
     return "fail" if failed else "pass" if proven else "unproven"
 
 
@@ -64,7 +64,7 @@ def first_version_gates(evidence: Evidence) -> list[Gate]:
     clear = balanced - _CLEARLY * (balanced - interval[0]) > 1 / classes
     # A few rows or groups can prove little, so most of the way from a guess to perfect is let through.
     promising = len(evidence) < 2 * FEWEST_ROWS or balanced >= (1 / classes + 3) / 4
-    result = judged(balanced <= 1 / classes or not (clear or promising), clear)
+    result = result_of(balanced <= 1 / classes or not (clear or promising), clear)
     return [
         Gate(**gate, rows=len(evidence), result=result, before=1 / classes, after=balanced, interval=interval)
     ]
@@ -91,9 +91,11 @@ def update_gates(
     for label in before.labels:
         own = members.get(label, np.empty(0, int))
         tests = [(from_best.of(own[best[own] >= 0]), limits.recall_drop_from_best, " from its best")]
-        gates.append(
-            _old_class(label, actual.of(own), [*tests, (recent.of(own), limits.recall_drop, "")], chance)
+        tests.append((recent.of(own), limits.recall_drop, ""))
+        unpaired = (
+            len(own) < FEWEST_ROWS and label in recall.index and _halved_on_other_rows(label, before, recall)
         )
+        gates.append(unpaired or _old_class(label, actual.of(own), tests, chance))
     new = recall.drop(before.labels, errors="ignore")
     return gates + [_new_class(label, each, limits) for label, each in new.iterrows()]
 
@@ -120,7 +122,9 @@ def best_marks(before: Evidence | None, after: Evidence, reset: Collection[str])
 
 def _paired_gate(code: Check, label: str | None, pairs: Pairs, failed: bool, detail: str, **how: Any) -> Gate:
     rows = len(pairs.before)
-    gate = Gate(code=code, label=label, result=judged(failed, rows >= FEWEST_ROWS), rows=rows, detail=detail)
+    gate = Gate(
+        code=code, label=label, result=result_of(failed, rows >= FEWEST_ROWS), rows=rows, detail=detail
+    )
     if rows:
         gate.before, gate.after = float(pairs.before.mean()), float(pairs.after.mean())
         gate.interval = share_interval(pairs.after, pairs.stretch, **how)
@@ -148,11 +152,23 @@ def _old_class(label: str, actual: Pairs, tests: list[tuple[Pairs, float, str]],
     return _paired_gate(Check.OLD_CLASS, label, actual, failed, detail)
 
 
+def _halved_on_other_rows(label: str, before: Evidence, recall: pd.DataFrame) -> Gate | None:
+    """Having few rows in common excuses nothing gross."""
+    was = is_right(before.answers)[before.answers["actual"] == label].mean()
+    rows, now, _, proven = recall.loc[label]
+    if proven and was >= LEARNED and now <= was / 2:
+        detail = "lost half its recall"
+        return Gate(
+            code=Check.OLD_CLASS, label=label, result="fail", before=was, after=now, rows=rows, detail=detail
+        )
+    return None
+
+
 def _new_class(label: str, recall: pd.Series, limits: GateSettings) -> Gate:
     return Gate(
         code=Check.NEW_CLASS,
         label=label,
-        result=judged(recall["recall"] < limits.new_class_recall, recall["proven"]),
+        result=result_of(recall["recall"] < limits.new_class_recall, recall["proven"]),
         after=recall["recall"] if recall["rows"] else None,
         interval=recall["interval"],
         rows=recall["rows"],

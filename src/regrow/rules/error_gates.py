@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.rules.chance import chance_of_rise
-from regrow.rules.class_gates import CHANCE, judged
+from regrow.rules.class_gates import CHANCE, result_of
 from regrow.rules.scores import FEWEST_ROWS, error_score
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.verdict import Check, Gate, Result
@@ -26,7 +26,7 @@ def first_version_gate(evidence: Evidence) -> Gate:
     clear = _chance_of_larger(theirs, ours, answers) < _CLEARLY_BETTER
     promising = len(ours) < 2 * FEWEST_ROWS or _rmse(ours) <= _PROMISING * _rmse(theirs)
     failed = len(ours) > 0 and (_rmse(ours) >= _rmse(theirs) or not (clear or promising))
-    return _gate(Check.ERROR, evidence, theirs, judged(failed, clear), "RMSE against the mean's")
+    return _gate(Check.ERROR, evidence, theirs, result_of(failed, clear), "RMSE against the mean's")
 
 
 def update_gate(code: Check, before: Evidence, after: Evidence, allowed_rise: float) -> Gate:
@@ -35,14 +35,10 @@ def update_gate(code: Check, before: Evidence, after: Evidence, allowed_rise: fl
     earlier = before.answers.loc[after.answers.index]
     ours, theirs = _errors(after.answers), _errors(earlier)
     higher = _rmse(ours) > _rmse(theirs) * (1 + allowed_rise)
-    gross = (
-        np.median(np.abs(ours)) > _GROSS_RISE * (1 + allowed_rise) * np.median(np.abs(theirs))
-        if higher
-        else False
-    )
+    gross = higher and np.median(np.abs(ours)) > _GROSS_RISE * (1 + allowed_rise) * np.median(np.abs(theirs))
     failed = higher and (gross or _chance_of_larger(ours, theirs, earlier) < CHANCE)
     detail = "RMSE rose; within chance" if higher and not failed else f"RMSE may rise {allowed_rise:.0%}"
-    return _gate(code, after, theirs, judged(bool(failed), len(ours) >= FEWEST_ROWS), detail)
+    return _gate(code, after, theirs, result_of(bool(failed), len(ours) >= FEWEST_ROWS), detail)
 
 
 def _gate(code: Check, evidence: Evidence, theirs: np.ndarray, result: Result, detail: str) -> Gate:

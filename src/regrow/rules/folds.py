@@ -7,6 +7,7 @@ from regrow.schemas.dataset import NO_FOLD
 
 UNSET = -2
 _MOST_OF_A_CLASS = 0.5  # that one fold may take
+_ONE_GROUP = 0.8  # a class with more than this in one group has too little elsewhere to learn from
 _LOPSIDED = 0.6  # a class with this much in one fold is cut afresh
 _STRETCHED = 1.5  # fair shares, up to which a later file extends its class's latest fold
 _LONG_GAP = 10  # usual steps between rows
@@ -25,13 +26,21 @@ def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int) -> np.ndar
     leads = rows.index.isin(first)
     leaders, places = rows[leads], np.flatnonzero(leads)
     folds = leaders["fold"].to_numpy(copy=True)
-    grouped = (leaders.groupby("label")["group"].transform("nunique") > 1).to_numpy()
+    grouped = ~has_one_group(leaders)
     folds[grouped] = _by_group(leaders[grouped], total)
     for members in leaders.groupby("label").indices.values():
         if not grouped[members[0]] and _needs_work(folds[members]):
             folds[members] = _by_order(leaders.iloc[members], numbers, places[members], total)
     copied = folds[pd.Index(leaders["twin"]).get_indexer(rows["twin"])]
     return np.where(leads | (rows["fold"] == UNSET), copied, rows["fold"]).astype(np.int8)
+
+
+def has_one_group(rows: pd.DataFrame) -> np.ndarray:
+    """For each row, whether nearly all its class is from one group. Such a class is cut within it."""
+    shares = rows.groupby(["label", "group"])["group"].transform("size") / rows["label"].map(
+        rows["label"].value_counts()
+    )
+    return (shares.groupby(rows["label"]).transform("max") > _ONE_GROUP).to_numpy()
 
 
 def left_out(folds: np.ndarray, order: np.ndarray, margin: int) -> np.ndarray:
@@ -133,8 +142,4 @@ def _by_group(rows: pd.DataFrame, total: int) -> np.ndarray:
         brought = np.bincount(classes[members[group]], minlength=len(sizes)) / sizes
         folds[members[group]] = fold = np.lexsort((shares.sum(axis=1), shares @ brought))[0]
         shares[fold] += brought
-    # Where a fold has over half of a class, its largest groups train every tree rather than be cut.
-    for fold, label in np.argwhere(shares > _MOST_OF_A_CLASS + 1e-9):
-        while (crowd := (folds == fold) & (classes == label)).sum() > _MOST_OF_A_CLASS * sizes[label]:
-            folds[crowd & (groups == np.bincount(groups[crowd]).argmax())] = NO_FOLD
     return folds

@@ -61,7 +61,7 @@ def match(
     """`telling` says whether the file's columns are enough to tell one row from another."""
     ours, theirs = _described(entries, survey), _described(stored, survey)
     digest = int(mixed(ours["identity"].to_numpy(), target_bits(entries, survey, label_key)).sum())
-    source = Source(name=name, rows=len(entries), unordered_digest=digest, origin=len(batches) + 1)
+    source = Source(name=name, unordered_digest=digest, origin=len(batches) + 1)
     origins = np.array([0, *(batch.source.origin for batch in batches)])
     named = [batch.number for batch in batches if batch.source.name == name]
     theirs = theirs.assign(origin=origins[theirs["batch"]], named=theirs["batch"].isin(named))

@@ -55,6 +55,6 @@ def check_two_classes(classes: pd.Series, settings: Settings) -> None:
     if classes.nunique() < 2:
         found = f"only one class, {classes.iloc[0]!r}," if len(classes) else "no class"
         raise InputError(
-            f"The target {settings.target!r} has {found} with {settings.min_class_rows} or more valid rows, "
-            "and a classifier needs two. Add rows of another class, or check --target."
+            f"The target {settings.target!r} has {found} to learn from. A classifier needs two, "
+            f"each with {settings.min_class_rows} or more valid rows. Add rows, or check --target."
         )

@@ -11,12 +11,16 @@ import pyarrow as pa
 from regrow.schemas.catalog import FORMAT, STATES, Catalog
 from regrow.store.folder import damaged
 
-# Why a held row is held: it has yet to be tried, its label has too few rows, a gate rejected it, it is due
-# another try, or its file was doubted when it was examined.
+# Why a held row is held. Each hold, the step that sets it, and what ends it:
+#   untried   recognise, readmit   the next trial
+#   too_few   admit                enough rows of its label
+#   doubted   examine              a mended file, promote, readmit, or changed settings
+#   rejected  gate                 the same, or more rows of its label
+#   retry     any of those         a trial after the untried rows', so that it cannot sink them
 HOLDS = ["none", "untried", "too_few", "rejected", "retry", "doubted"]
-# What examining its file made of a row. A small file's rows are "clear" or "doubted", so that such files add
-# up. A "suspect" was a reason to hold its file: once it is accepted, a person has vouched for it.
-DOUBTS = ["none", "clear", "doubted", "suspect"]
+# What examining its file made of a row. A small file's rows are "clear" or "odd", so that such files add up.
+# A "suspect" was a reason to hold its file: once it is accepted, a person has vouched for it.
+DOUBTS = ["none", "clear", "odd", "suspect"]
 DTYPES = {
     "batch": np.int32,
     "line": np.int64,  # in the user's file, as an editor shows it

@@ -23,7 +23,10 @@ def drift(batch: pd.DataFrame, reference: pd.DataFrame, least: float = 1.0) -> d
     spread, steady = old.std(), old.min() == old.max()
     shift, ratio = (new.mean() - old.mean()) / spread, new.std() / spread
     moved = steady & ((new.min() < old.min()) | (new.max() > old.max()))
-    found = {name: f"{each:.0f} times the spread" for name, each in ratio[~steady & (ratio > _SPREAD_RATIO)].items()}
+    found = {
+        name: f"{each:.0f} times the spread"
+        for name, each in ratio[~steady & (ratio > _SPREAD_RATIO)].items()
+    }
     shifted = shift[~steady & (shift.abs() > max(least, noise))]
     found |= {name: f"{each:+.1f} standard deviations" for name, each in shifted.items()}
     found |= dict.fromkeys(new.columns[moved], "no longer constant")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import pandas as pd
 
 from regrow.categories import plain_spelling
+from regrow.examination.screening import drift
 from regrow.preprocessing.labels import label_key
-from regrow.rules.screening import drift
 
 _APART = 2.0  # standard deviations; runs of one condition are often one apart
 

@@ -4,11 +4,12 @@ A file is compared with stored rows of its own classes, so that a fault's true r
 """
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from regrow.rules.findings import Finding
+from regrow.examination.findings import Finding, Sample
 from regrow.schemas.verdict import Cause, Check, Gate
 from regrow.wording import shortened
 
@@ -16,30 +17,36 @@ _FEWEST_ROWS = 8
 _RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
 _STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
 _SWAP_FITS = 4.0  # times better
-_FEW_VALUES = 5  # a switch or a set point may fairly stay as it is for a whole file
+_EMPTIED = 0.75  # of the rows, beyond the stored share of gaps
 _FROZEN_SHARE, _FROZEN_BY_CHANCE = 0.25, 1e-6
 
 
-def broken_columns(
-    file: pd.DataFrame, classes: np.ndarray, stored: pd.DataFrame, stored_classes: np.ndarray, harmed: bool
-) -> Finding | None:
+def broken_columns(file: Sample, stored: Sample, harmed: bool) -> Finding | None:
     """`harmed` says that the published version answers the file badly, so that less proof is needed."""
-    alike = np.isin(stored_classes, classes)
-    if len(file) < _FEWEST_ROWS or alike.sum() < _FEWEST_ROWS:
+    alike = stored.at(np.flatnonzero(np.isin(stored.bands, file.bands)))
+    if min(len(file.inputs), len(alike.inputs)) < _FEWEST_ROWS:
         return None
-    ours, everything = file.select_dtypes("number"), stored.select_dtypes("number")
-    theirs = everything[alike]
-    found = (
-        dict(_swapped_text(file.drop(columns=ours.columns), stored))
-        or dict(_swapped(ours, classes, theirs, stored_classes[alike], harmed))
-        or dict(_rescaled(ours, theirs, everything))
-        or dict(_frozen(file, stored[alike], harmed))
+    ours, theirs, everything = (each.inputs.select_dtypes("number") for each in (file, alike, stored))
+    found = dict(_emptied(ours, theirs))
+    ours, theirs, everything = (
+        each.fillna(everything.median()) if each.isna().any(axis=None) else each
+        for each in (ours, theirs, everything)
     )
+    swaps = dict(_swapped_text(file.inputs.drop(columns=ours.columns), alike.inputs))
+    swaps = swaps or dict(_swapped(ours, file.bands, theirs, alike.bands, harmed))
+    found = found or swaps or dict(_rescaled(ours, theirs, everything)) or dict(_frozen(file, alike))
     if not found:
         return None
     what = shortened(f"the column {name!r} {how}" for name, how in found.items())
-    gate = Gate(code=Check.COLUMNS, result="fail", rows=len(file), detail=what)
-    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, file.index))
+    gate = Gate(code=Check.COLUMNS, result="fail", rows=len(ours), detail=what)
+    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, ours.index))
+
+
+def _emptied(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Such rows are valid only where gaps are filled."""
+    gaps = ours.isna().mean()
+    for name, share in gaps[gaps > theirs.isna().mean() + _EMPTIED].items():
+        yield name, f"is empty in {share:.0%} of the rows"
 
 
 def _rescaled(
@@ -49,7 +56,7 @@ def _rescaled(
     if ours.empty:
         return
     sizes, usual, overall = (
-        np.nanquantile(np.abs(each), [0.5, 0.9], axis=0) for each in (ours, theirs, everything)
+        np.quantile(np.abs(each), [0.5, 0.9], axis=0) for each in (ours, theirs, everything)
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.log(np.vstack([sizes / usual, sizes / overall]))
@@ -100,24 +107,37 @@ def _swapped(
         yield ours.columns[one], f"looks swapped with {ours.columns[other]!r}"
 
 
-def _swapped_text(ours: pd.DataFrame, stored: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    for name, cells in ours.items():
-        strangers = cells[~cells.isin(stored[name]) & (cells != "")]
-        for other in ours if len(strangers) >= _FROZEN_SHARE * len(cells) else ():
-            if strangers.isin(stored[other]).all() and not ours[other].isin(stored[other]).all():
-                yield name, f"looks swapped with {other!r}"
-                return
+def _swapped_text(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """The same by the share of each category."""
+    new, old = ({name: each[name].value_counts(normalize=True) for name in ours} for each in (ours, theirs))
+
+    def misfit(name: str, other: str) -> float:
+        return new[name].sub(old[other], fill_value=0).abs().sum() / 2
+
+    own = {name: misfit(name, name) for name in new}
+    noise = np.sqrt(1 / len(ours) + 1 / len(theirs))
+    for one, other in combinations([name for name in own if own[name] > 2 * noise], 2):
+        if min(own[one], own[other]) > _SWAP_FITS / 2 * max(misfit(one, other), misfit(other, one), noise):
+            yield one, f"looks swapped with {other!r}"
 
 
-def _frozen(ours: pd.DataFrame, theirs: pd.DataFrame, harmed: bool) -> Iterator[tuple[str, str]]:
-    """One value for much of the file, and for far longer than the stored rows ever keep one."""
+def _frozen(file: Sample, stored: Sample) -> Iterator[tuple[str, str]]:
+    """One value for much of the file, and for far longer than stored rows of its classes ever keep one."""
+    ours, theirs = file.inputs, stored.inputs.sort_index()
+    bands = pd.Series(stored.bands, stored.inputs.index).sort_index()
     repeats = (ours == ours.shift()).to_numpy()
     for place in np.flatnonzero(repeats.sum(axis=0) >= max(_FEWEST_ROWS - 1, _FROZEN_SHARE * len(ours))):
         name, runs = ours.columns[place], np.bincount(np.cumsum(~repeats[:, place]))
-        stays = (theirs[name] == theirs[name].shift()).to_numpy()
-        by_chance = len(ours) * max(stays.mean(), 1 / len(stays)) ** (runs.max() - 1)
-        longest = np.bincount(np.cumsum(~stays)).max()
-        is_long = runs.max() >= max(_FROZEN_SHARE * len(ours), 3 * longest) and by_chance < _FROZEN_BY_CHANCE
-        if is_long and (harmed or (theirs[name].dtype == float and theirs[name].nunique() > _FEW_VALUES)):
+        if runs.max() < _FROZEN_SHARE * len(ours):
+            continue
+        stays = theirs[name] == theirs[name].shift()
+        # The stored rows are a sample, so each step between them stands for several.
+        step = np.median(np.diff(theirs.index))
+        longest = stays.groupby([bands, (~stays).cumsum()]).sum().groupby(level=0).max() * step + 1
+        usual_run, usual_share = (
+            each.reindex(file.bands).median() for each in (longest, stays.groupby(bands).mean())
+        )
+        by_chance = len(ours) * max(usual_share, 1 / len(stays)) ** (runs.max() - 1)
+        if runs.max() >= 3 * usual_run and by_chance < _FROZEN_BY_CHANCE:
             value = ours[name].tolist()[runs[: runs.argmax()].sum()]
             yield name, f"is frozen at {value!r} for {runs.max():,} rows"

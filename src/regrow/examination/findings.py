@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from regrow.schemas.verdict import Cause, Gate
@@ -12,6 +13,10 @@ class Sample(NamedTuple):
 
     inputs: pd.DataFrame
     answers: pd.DataFrame  # as in `Evidence`
+    bands: np.ndarray  # equal for rows of like targets, whose readings should be alike too
+
+    def at(self, places: np.ndarray) -> "Sample":
+        return Sample(self.inputs.iloc[places], self.answers.iloc[places], self.bands[places])
 
 
 class Finding(NamedTuple):

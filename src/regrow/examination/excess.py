@@ -1,0 +1,27 @@
+"""Whether a file has more doubtful rows than the evidence predicts, by a margin and beyond chance."""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+_CHANCE = 0.001
+_ROWS_A_STRETCH = 8  # the most that one is worth
+
+
+def allowed(usual: np.ndarray | float, rise: float, margin: float) -> np.ndarray:
+    """Another run may add `rise` times a small share, less of a large one, and `margin` besides."""
+    return np.minimum(usual + rise * usual * (1 - usual) + margin, 1)
+
+
+def is_excess(doubted: pd.Series, stretch: pd.Series, share: np.ndarray | float, tests: int = 1) -> bool:
+    worth = min(len(doubted), _ROWS_A_STRETCH * stretch.nunique())
+    return bool(
+        doubted.any()
+        and scipy.special.bdtrc(int(doubted.mean() * worth + 0.5) - 1, worth, share) < _CHANCE / tests
+    )
+
+
+def pooled(doubted: pd.Series, earlier: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """With the marks of the small files before it, each row as a stretch of its own."""
+    marks = pd.concat([earlier["doubted"], doubted])
+    return marks, marks.index.to_series()
