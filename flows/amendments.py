@@ -1,9 +1,11 @@
 """The flows by which a person overrules the pipeline: `promote` and `withdraw`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from regrow.errors import InputError
-from regrow.flows.session import finish, opened
+from regrow.flows.session import finish, opened, options
 from regrow.flows.tracking import pipeline
 from regrow.flows.update import attempt
 from regrow.schemas.verdict import Outcome
@@ -20,12 +22,12 @@ from regrow.tasks.validate import reconsider
 def promote(model: str, reason: str, batch: str | None = None, report: int | None = None) -> Outcome:
     """Publish what was last held, or what one batch or one report was about, and record why."""
     if not reason.strip():
-        raise InputError("The reason is empty. Say why the gates are overruled with --reason TEXT.")
+        raise InputError("The reason is empty. Say why you publish it with --reason TEXT.")
     with opened(model) as snapshot:
         event, chosen = find_held(snapshot, batch, report)
         snapshot = checked(snapshot.under(event.settings))
         refuse_unseen_settings(snapshot, event)
-        columns, change = settle_columns(snapshot, retrain=not event.batches)
+        columns, change = settle_columns(snapshot, retrain=event.in_full and not event.batches)
         snapshot = snapshot.after(change + Change(moves=[to_try(chosen)]))
         snapshot = snapshot.after(reconsider(snapshot, chosen, columns))
         snapshot = snapshot.after(admit(snapshot, retrain=False))
@@ -35,7 +37,14 @@ def promote(model: str, reason: str, batch: str | None = None, report: int | Non
             else snapshot.on_hold("untried")
         )
         arrivals = answer_on_arrival(snapshot, rows)
-        return finish(snapshot.after(attempt(snapshot, rows, columns, arrivals, True, overruled=reason)))
+        if event.kind == "waiting":  # an approval overrules nothing, so the gates run again
+            approved = replace(snapshot, settings=snapshot.settings.model_copy(update={"approval": False}))
+            change = attempt(approved, rows, columns, arrivals, event.in_full)
+        else:
+            change = attempt(snapshot, rows, columns, arrivals, True, overruled=reason)
+        return finish(
+            snapshot.after(change), "promote", *filter(None, [batch]), *options(report=report, reason=reason)
+        )
 
 
 @pipeline
@@ -52,4 +61,4 @@ def withdraw(model: str, batch: str) -> Outcome:
             snapshot = snapshot.after(
                 attempt(snapshot, none, published.columns, arrivals, True, overruled=why)
             )
-        return finish(snapshot)
+        return finish(snapshot, "withdraw", batch)

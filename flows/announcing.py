@@ -1,7 +1,9 @@
 """An outcome as Prefect shows it: the run's state, its artifacts and its events."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
@@ -31,6 +33,7 @@ def final_state(outcome: Outcome) -> State:
 
 
 def announce(outcome: Outcome) -> None:
+    """A dry run has its artifacts, but raises no event."""
     name = Path(outcome.model).name
     key = re.sub(r"[^a-z0-9]+", "-", f"regrow-{name.lower()}").strip("-")
     for notice in outcome.notices:
@@ -38,12 +41,9 @@ def announce(outcome: Outcome) -> None:
     for verdict in outcome.verdicts:
         table = [{title: _literal(cell) for title, cell in gate.cells().items()} for gate in verdict.gates]
         create_table_artifact(table, key=f"{key}-gates", description=_literal(verdict.summary))
-        said = verdict.model_dump(mode="json", include={"version", "cause", "advice", "command", "report"})
-        emit_event(
-            event="regrow.version.published" if verdict.version else "regrow.version.rejected",
-            resource={"prefect.resource.id": f"regrow.model.{name}", "prefect.resource.name": name},
-            payload={"model": outcome.model, "verdict": verdict.summary, **said},
-        )
+    for event, said in () if outcome.dry_run else _events(outcome):
+        resource = {"prefect.resource.id": f"regrow.model.{name}", "prefect.resource.name": name}
+        emit_event(event=f"regrow.{event}", resource=resource, payload={"model": outcome.model, **said})
     if not outcome.idle:
         advice = [text for each in outcome.verdicts for text in (each.advice, each.command) if text]
         paragraphs = [
@@ -51,6 +51,17 @@ def announce(outcome: Outcome) -> None:
             "\n".join(f"- {_literal(each)}" for each in outcome.notices),
         ]
         create_markdown_artifact("\n\n".join(paragraphs), key=f"{key}-summary")
+
+
+def _events(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every payload has the same keys, so that one automation can take them all."""
+    for each in outcome.verdicts:
+        fate = "published" if each.version else "waiting" if each.waiting else "rejected"
+        said = each.model_dump(mode="json", include={"version", "cause", "advice", "command", "report"})
+        yield f"version.{fate}", {"verdict": each.summary, **said}
+    for alert in outcome.alerts:
+        blank = {"cause": None, "advice": "", "command": "", "report": ""}
+        yield alert.name, {"verdict": alert.text, "version": alert.version, **blank}
 
 
 def _literal(text: str) -> str:

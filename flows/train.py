@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regrow.flows.session import finish, opened
+from regrow.flows.session import finish, opened, options
 from regrow.flows.tracking import pipeline
 from regrow.flows.update import learn
 from regrow.schemas.verdict import Outcome
@@ -27,6 +27,7 @@ def train(
     time: str | None = None,
     holdout: str | None = None,
     settings: dict[str, Any] | None = None,
+    dry_run: bool = False,
 ) -> Outcome:
     """Train a first version from labelled files or, with none, retrain in full from the stored rows.
 
@@ -40,10 +41,13 @@ def train(
         time: The column that has each row's time.
         holdout: A labelled table for the gates, never trained on.
         settings: Changes to regrow.toml, such as {"n_estimators": 50, "gates.retention": 0.99}.
+        dry_run: Give the verdict and its report, and leave the folder as it is.
     """
     named = {"target": target, "kind": kind, "group": group, "time": time}
     overrides = (settings or {}) | {name: value for name, value in named.items() if value}
-    with opened(model, overrides, create=bool(files)) as before:
+    assigned = [f"{name}={value}" for name, value in (settings or {}).items()]
+    command = ["train", *(files or []), *options(**named, ignore=ignore, holdout=holdout, set=assigned)]
+    with opened(model, overrides, bool(files), dry_run) as before:
         ignored = {"ignore": list(dict.fromkeys([*before.settings.ignore, *ignore]))} if ignore else {}
         snapshot = checked(before.under(overrides | ignored))
         given = [File(Path(name), snapshot.settings.files) for name in files or []]
@@ -55,8 +59,8 @@ def train(
         columns, change = settle_columns(snapshot, retrain=True, first_rows=first_rows)
         snapshot = learn(snapshot.after(change), given, columns, retrain=True)
         if before.version and snapshot.version == before.version and snapshot.outcome.rejected:
-            return finish(snapshot.after(_as_it_was(before, snapshot)).under({}))
-        return finish(snapshot.after(Change(settings=snapshot.overrides)))
+            return finish(snapshot.after(_as_it_was(before, snapshot)).under({}), *command)
+        return finish(snapshot.after(Change(settings=snapshot.overrides)), *command)
 
 
 def _as_it_was(before: Snapshot, after: Snapshot) -> Change:

@@ -30,6 +30,7 @@ def update(
     readmit: list[int | str] | None = None,
     reading: dict[str, Any] | None = None,
     replace: bool = False,
+    dry_run: bool = False,
 ) -> Outcome:
     """Take in new labelled rows, grow the forest, and publish it if the gates pass.
 
@@ -39,14 +40,16 @@ def update(
         readmit: Rolled-back, withdrawn or rejected batches to try again.
         reading: How to read the files this once, such as {"files.sheet": "March"}.
         replace: Rows with a stored id or time take the place of the stored rows.
+        dry_run: Give the verdict and its report, and leave the folder as it is.
     """
     if not (files or readmit or reading or replace) and is_idle(folder := ModelFolder(model)):
         return Outcome(model=str(folder.path))
     from regrow.flows.prepare import prepare_update
-    from regrow.flows.session import finish, opened
+    from regrow.flows.session import finish, opened, options
 
-    with opened(model) as snapshot:
-        return finish(learn(*prepare_update(snapshot, files or [], readmit or [], reading or {}, replace)))
+    with opened(model, dry_run=dry_run) as snapshot:
+        snapshot = learn(*prepare_update(snapshot, files or [], readmit or [], reading or {}, replace))
+        return finish(snapshot, "update", *files or [], *options(readmit=readmit, replace=replace))
 
 
 def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain: bool = False) -> "Snapshot":
@@ -95,6 +98,6 @@ def attempt(
     if not trial or trial.verdict.cause == Cause.FORGETTING:
         model = steps.train(dataset, *steps.select(dataset, snapshot.settings, snapshot.published))
         trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals, forgot=bool(trial))
-    if trial.verdict.cause and not overruled:
+    if (trial.verdict.cause or snapshot.settings.approval) and not overruled:
         return steps.hold(snapshot, rows, trial)
     return steps.publish(snapshot, accepted, rows, trial, overruled)

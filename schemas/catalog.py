@@ -47,10 +47,13 @@ class Version(BaseModel):
 
 class Event(BaseModel):
     time: str = Field(default_factory=now)
-    kind: Literal["published", "rejected", "rolled back", "withdrawn"]
+    kind: Literal["published", "rejected", "waiting", "rolled back", "withdrawn", "unusable"]
+    user: str = ""
+    command: str = ""
     text: str
     version: int | None = None
     rejection: int | None = None  # the number of its report
+    in_full: bool = False  # whether its candidate came from a full training
     gated: str | None = None  # a hash of the settings under which the gates ran
     batches: list[int] = []
     settings: dict[str, Any] = {}  # those that a rejected candidate had from the command line

@@ -138,6 +138,7 @@ class Settings(Recipe):
     coverage: Annotated[float, Field(gt=0, lt=1)] = setting(
         0.9, "Regression: what the intervals should cover."
     )
+    approval: bool = setting(False, "A candidate that passes its gates waits for `regrow promote`.")
     keep_versions: Annotated[int, Field(ge=2)] = setting(50, "Older versions are deleted; rows never are.")
     n_jobs: Count | Literal[-1] = setting(-1, "Threads; -1 uses every core.")
 

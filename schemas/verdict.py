@@ -112,6 +112,7 @@ class Verdict(BaseModel):
     trades: list[Trade] = []  # worst first
     forgot: bool = False  # an increment lost what this full retrain keeps
     version: int | None = None  # None unless it was published
+    waiting: bool = False  # it passed, and needs a person's approval
     retry: bool = False  # of rows whose rejection has been reported before
     # The words, made once for the terminal, the report and the event.
     summary: str = ""
@@ -124,6 +125,14 @@ class Verdict(BaseModel):
         return [each for each in self.gates if each.failed]
 
 
+class Alert(BaseModel):
+    """Something other than a verdict that needs a person, or that changes what devices run."""
+
+    name: Literal["version.rolled-back", "batch.withdrawn", "file.unusable", "shipping.failed"]
+    text: str
+    version: int | None = None
+
+
 class Outcome(BaseModel):
     """What one run of a flow did."""
 
@@ -132,13 +141,17 @@ class Outcome(BaseModel):
     changes: list[str] = []  # to the model folder, other than by a verdict
     notices: list[str] = []
     errors: list[str] = []  # that did not stop the rest of the run
+    alerts: list[Alert] = []  # of those changes and errors
+    dry_run: bool = False
     members: list["Outcome"] = []  # of a fleet
 
     @property
     def rejected(self) -> bool:
         """Held rows that fail again do not spoil a run that published others."""
-        published = any(each.version for each in self.verdicts)
-        return any(each.version is None and not (each.retry and published) for each in self.verdicts)
+        passed = [bool(each.version or each.waiting) for each in self.verdicts]
+        return any(
+            not (ok or (each.retry and any(passed))) for each, ok in zip(self.verdicts, passed, strict=True)
+        )
 
     @property
     def idle(self) -> bool:

@@ -8,6 +8,7 @@ from regrow.errors import InputError
 from regrow.rules.identity import earlier_forms
 from regrow.schemas.catalog import Batch, Event
 from regrow.schemas.settings import differences, fingerprint
+from regrow.schemas.verdict import Alert
 from regrow.store.change import Change, Move, to_try
 from regrow.store.folder import DamagedFile
 from regrow.store.snapshot import Snapshot
@@ -33,15 +34,21 @@ def find_batch(snapshot: Snapshot, name: str) -> Batch:
 
 
 def find_held(snapshot: Snapshot, batch: str | None, report: int | None) -> tuple[Event, np.ndarray]:
-    """What `promote` is to overrule, and the rows that it still holds. A retrain has none."""
-    history, number = snapshot.catalog.history, batch and find_batch(snapshot, batch).number
-    held = snapshot.rows.iloc[snapshot.on_hold("rejected", "retry", "doubted")]
-    for event in reversed(history):
-        if event.rejection and report in (None, event.rejection) and number in (None, *event.batches):
-            ids = held.index[held["batch"].isin([number] if number else event.batches)].to_numpy()
-            if len(ids) or (not event.batches and event is history[-1]):
-                return event, ids
-            break
+    """What `promote` is to publish, and the rows that it still holds. A retrain has none."""
+    history = [each for each in snapshot.catalog.history if each.kind != "unusable"]
+    number = batch and find_batch(snapshot, batch).number
+    events = [
+        each
+        for each in history
+        if each.rejection and report in (None, each.rejection) and number in (None, *each.batches)
+    ]
+    # An earlier rejection is overruled only by name, but approvals may be given one after another.
+    for event in events[-1:] + [each for each in reversed(events) if each.kind == "waiting"]:
+        holds = ["approval"] if event.kind == "waiting" else ["rejected", "retry", "doubted"]
+        held = snapshot.rows.iloc[snapshot.on_hold(*holds)]
+        ids = held.index[held["batch"].isin([number] if number else event.batches)].to_numpy()
+        if len(ids) or (not event.batches and event is history[-1]):
+            return event, ids
     raise InputError("No rejected candidate is waiting there. `regrow status` shows what is held.")
 
 
@@ -77,6 +84,7 @@ def withdraw_rows(snapshot: Snapshot, batch: Batch) -> Change:
             to_try(back.index[~in_use], "retry"),
         ],
         events=[Event(kind="withdrawn", text=text, batches=[batch.number])],
+        alerts=[Alert(name="batch.withdrawn", text=text)],
         changes=[text],
     )
 
@@ -85,7 +93,9 @@ def withdraw_rows(snapshot: Snapshot, batch: Batch) -> Change:
 def readmit_rows(snapshot: Snapshot, names: Sequence[str]) -> Change:
     """They face every check again."""
     rows, numbers = snapshot.rows, [find_batch(snapshot, name).number for name in names]
-    out = rows["state"].isin(["rolled_back", "withdrawn"]) | rows["hold"].isin(["rejected", "doubted"])
+    out = rows["state"].isin(["rolled_back", "withdrawn"]) | rows["hold"].isin(
+        ["rejected", "doubted", "approval"]
+    )
     if empty := set(numbers) - set(rows.loc[out, "batch"].unique()):
         raise InputError(
             f"Batch {min(empty)} has no rolled-back, withdrawn or rejected rows. Check its number."
@@ -122,24 +132,22 @@ def roll_back(snapshot: Snapshot, to: int | None) -> Change:
         ],
         events=[Event(kind="rolled back", text=text, version=number, batches=batches)],
         catalog={"version": number},
+        alerts=[Alert(name="version.rolled-back", text=text, version=number)],
         changes=[text],
     )
 
 
 def _rows_to_restore(snapshot: Snapshot, number: int) -> np.ndarray:
     folder, withdrawn = snapshot.folder, snapshot.in_state("withdrawn")
-    kept = [each.number for each in reversed(snapshot.catalog.versions) if each.checksums]
-    if number not in kept:
-        raise InputError(
-            f"Version {number} is not kept in {folder.path}. Use --to with one of {listed(kept)}."
-        )
 
     def accepted(version: int) -> np.ndarray:
         return VersionRows.read(folder.read(ROWS, version)).accepted
 
     if np.isin(withdrawn, accepted(number)).any():
         clean = [
-            each for each in kept if each != folder.version and not np.isin(withdrawn, accepted(each)).any()
+            each
+            for each in folder.kept
+            if each != folder.version and not np.isin(withdrawn, accepted(each)).any()
         ]
         fix = f"Use --to with one of {listed(clean)}." if clean else "There is no other to go back to."
         raise InputError(f"Version {number} holds rows that have been withdrawn. {fix}")

@@ -1,6 +1,6 @@
 """Hold rows that a gate has rejected or an examination doubts, with a report that says why."""
 
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from regrow.schemas.catalog import Event
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.settings import fingerprint
 from regrow.schemas.verdict import Cause, Verdict
-from regrow.store.change import Change, Move
+from regrow.store.change import Change, Move, unusable
 from regrow.store.folder import DamagedFile
 from regrow.store.snapshot import Snapshot
 from regrow.tables.write import csv_bytes
@@ -25,29 +25,25 @@ from regrow.tasks.step import task
 from regrow.wording import counted, shortened
 
 
-@task(name="Recording the rejection")
+@task(name="Holding the rows")
 def hold(snapshot: Snapshot, ids: np.ndarray, trial: Trial) -> Change:
-    """Hold the part of the rows on trial that is most at fault. The rest stay in the queue, to pass alone."""
-    held = _at_fault(snapshot, ids, trial)
-    labels, candidate = sorted(snapshot.classes.iloc[held].unique()), trial.candidate
-    verdict = trial.verdict.model_copy(update={"retry": is_retry(snapshot, held)})
-    verdict = words.rejected(
-        verdict,
-        len(held),
-        labels,
-        candidate.load,
-        snapshot.settings,
-        snapshot.published,
-        _rejection_path(snapshot),
-    )
-    notices = Change(notices=candidate.model.notices if len(held) == len(ids) else ())
+    """Hold the part of the rows on trial that is most at fault. The rest stay in the queue, to pass alone.
+
+    If nothing is at fault, they all wait for approval.
+    """
+    held, model, waiting = _at_fault(snapshot, ids, trial), trial.candidate.model, not trial.verdict.cause
+    verdict = trial.verdict.model_copy(update={"retry": is_retry(snapshot, held), "waiting": waiting})
+    what = words.on_trial(len(held), sorted(snapshot.classes.iloc[held].unique()))
+    if waiting:
+        verdict = words.waiting(verdict, what, model.kind.score(model.evidence), _place(snapshot, "waiting"))
+        move = Move(held, "held", "approval", "passed its gates, and waits for approval")
+    else:
+        verdict = words.rejected(verdict, what, trial.candidate.load, snapshot.settings, _place(snapshot))
+        move = Move(held, "held", "rejected", f"rejected: {words.why(verdict)}")
     page = candidate_page(snapshot, trial, verdict, score_on_arrival(trial))
-    return notices + _rejection(
-        snapshot,
-        Move(held, "held", "rejected", f"rejected: {words.why(verdict)}"),
-        verdict,
-        {"report.html": page},
-    )
+    seen = {"gated": fingerprint(snapshot.settings.recipe), "in_full": model.method == "full training"}
+    change = _recorded(snapshot, move, verdict, {"report.html": page}, **seen)
+    return change + Change(notices=model.notices if len(held) == len(ids) else ())
 
 
 def hold_file(snapshot: Snapshot, batch: int, finding: Finding, arrivals: Evidence) -> Change:
@@ -59,23 +55,15 @@ def hold_file(snapshot: Snapshot, batch: int, finding: Finding, arrivals: Eviden
     listing = pd.DataFrame(
         {"file": name, "line": suspects["line"], "target": targets, "doubt": finding.suspects}, suspects.index
     )
-    score, path = kind_of(snapshot.settings).score(arrivals), _rejection_path(snapshot)
+    score, source = kind_of(snapshot.settings).score(arrivals), snapshot.catalog.batches[batch - 1]
     verdict = Verdict(gates=[finding.gate], cause=finding.cause, retry=is_retry(snapshot, ids))
-    verdict = words.doubted(
-        verdict,
-        finding.what,
-        len(ids),
-        snapshot.catalog.batches[batch - 1],
-        listing,
-        score,
-        snapshot.catalog.version,
-        path,
-    )
+    what = f"{counted(len(ids), 'row')} of {name}: {finding.what}"
+    verdict = words.doubted(verdict, what, source, listing, score, _place(snapshot))
     files = {
         "report.html": file_page(snapshot, verdict, arrivals, score, listing),
         "suspects.csv": csv_bytes(listing),
     }
-    held = _rejection(snapshot, Move(ids, "held", "doubted", f"{name}: {finding.what}"), verdict, files)
+    held = _recorded(snapshot, Move(ids, "held", "doubted", finding.what), verdict, files, gated="")
     return held + Change(doubts=[pd.Series("suspect", suspects.index)])
 
 
@@ -84,30 +72,39 @@ def hold_unusable(snapshot: Snapshot, ids: np.ndarray, error: InputError, retrai
     if retrain or not snapshot.version or isinstance(error, DamagedFile):
         raise error
     names = shortened(map(snapshot.file_name, snapshot.batches_of(ids)))
-    return Change(
-        moves=[Move(ids, "held", "rejected", f"unusable: {error}")],
-        errors=[f"Holding {counted(len(ids), 'row')} of {names}. With them: {error}"],
+    said = unusable(f"Holding {counted(len(ids), 'row')} of {names}. With them: {error}")
+    return said + Change(moves=[Move(ids, "held", "rejected", f"unusable: {error}")])
+
+
+def _place(snapshot: Snapshot, kind: str = "rejected") -> words.Place:
+    number = 1 + sum(bool(event.rejection) for event in snapshot.catalog.history)
+    return words.Place(
+        snapshot.folder.path,
+        snapshot.shown(snapshot.folder.report_path(kind, number)),
+        snapshot.published,
+        bool(snapshot.scratch),
     )
 
 
-def _rejection_path(snapshot: Snapshot) -> Path:
-    return snapshot.folder.rejection_path(
-        1 + sum(event.kind == "rejected" for event in snapshot.catalog.history)
-    )
-
-
-def _rejection(snapshot: Snapshot, move: Move, verdict: Verdict, files: dict[str, bytes]) -> Change:
-    path, batches = _rejection_path(snapshot), snapshot.batches_of(np.asarray(move.ids))
+def _recorded(
+    snapshot: Snapshot, move: Move, verdict: Verdict, files: dict[str, bytes], **seen: Any
+) -> Change:
+    kind: Any = "waiting" if verdict.waiting else "rejected"
+    number, batches = int(_place(snapshot).reports.name), snapshot.batches_of(np.asarray(move.ids))
     event = Event(
-        kind="rejected",
+        kind=kind,
         text=verdict.summary,
-        rejection=int(path.name),
+        rejection=number,
         batches=batches,
         settings=dict(snapshot.overrides),
-        gated=fingerprint(snapshot.settings.recipe) if move.hold != "doubted" else "none",
+        **seen,
     )
-    verdict = verdict.model_copy(update={"report": str(path / "report.html")})
-    return Change(moves=[move], directories={path: files}, events=[event], verdicts=[verdict])
+    return Change(
+        moves=[move],
+        directories={snapshot.folder.report_path(kind, number): files},
+        events=[event],
+        verdicts=[verdict],
+    )
 
 
 def _at_fault(snapshot: Snapshot, ids: np.ndarray, trial: Trial) -> np.ndarray:

@@ -40,9 +40,11 @@ def publish(
     manifest = _manifest(after, trial, overruled)
     path, content = snapshot.folder.version_path(manifest.version), _stamped(candidate.onnx, manifest)
     manifest.checksum = checksum(content)
-    verdict = words.published(
-        verdict, manifest, snapshot.published, model.evidence, is_retry(snapshot, ids), path
+    place = words.Place(
+        snapshot.folder.path, snapshot.shown(path), snapshot.published, bool(snapshot.scratch)
     )
+    verdict = verdict.model_copy(update={"version": manifest.version, "retry": is_retry(snapshot, ids)})
+    verdict = words.published(verdict, manifest, model.evidence, place)
     folds = candidate.dataset.rows["fold"].loc[model.trained].to_numpy()
     usual = model.examples(candidate.dataset.sample(_USUAL_ROWS)).X
     files = {

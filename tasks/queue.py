@@ -21,7 +21,7 @@ def admit(snapshot: Snapshot, retrain: bool) -> Change:
     # Without a published version there is nothing for rejected rows to sink, so they all go together.
     together = not snapshot.version and (retrain or rows["hold"].isin(["untried", "retry"]).any())
     due = rows["state"] == "held" if together else new | (rows["hold"] == "too_few")
-    counts = classes[due | rows["hold"].isin(["rejected", "retry"])].value_counts()
+    counts = classes[due | rows["hold"].isin(["rejected", "retry", "approval"])].value_counts()
     known = classes[rows["state"] == "accepted"].unique()
     ready = classes.isin([*counts.index[counts >= least], *known])
     small = [f"{counted(counts[label], 'row')} of {label!r}" for label in classes[new & ~ready].unique()]
@@ -41,7 +41,9 @@ def next_rows(snapshot: Snapshot) -> np.ndarray:
     due = rows["hold"] == "retry"
     # A label that was never learned is tried with all its rows.
     unlearned = set(classes[due].unique()) - set(classes[rows["state"] == "accepted"].unique())
-    return np.flatnonzero(due | (rows["hold"].isin(["rejected", "too_few"]) & classes.isin(unlearned)))
+    return np.flatnonzero(
+        due | (rows["hold"].isin(["rejected", "too_few", "approval"]) & classes.isin(unlearned))
+    )
 
 
 def is_retrain_due(snapshot: Snapshot, files: Sized) -> bool:

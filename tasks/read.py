@@ -13,7 +13,7 @@ from regrow.preprocessing.survey import quantity_with_unit, survey_table
 from regrow.schemas.catalog import InboxFile
 from regrow.schemas.facts import Columns
 from regrow.store.batches import ROW_ID
-from regrow.store.change import Change
+from regrow.store.change import Change, unusable
 from regrow.store.folder import DamagedFile
 from regrow.store.inbox import is_complete, unread
 from regrow.store.snapshot import Snapshot
@@ -50,7 +50,7 @@ def set_aside(file: File, error: InputError) -> Change:
         raise error
     name, seen = file.inbox
     message = str(error) if name in str(error) else f"{name}: {error}"
-    return Change(inbox={name: seen.model_copy(update={"error": message})}, errors=[message])
+    return Change(inbox={name: seen.model_copy(update={"error": message})}) + unusable(message)
 
 
 @task(name="Reading the first rows", retries=2, retry_delay_seconds=1)

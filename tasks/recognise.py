@@ -197,7 +197,7 @@ def _about_repeats(snapshot: Snapshot, file: File, repeated: pd.DataFrame) -> Ch
             f"{name}: {len(out):,} of them stay withdrawn or rolled back; "
             f"`regrow update {readmit}` brings them back."
         )
-    if held := repeated["hold"].isin(["rejected", "doubted"]).sum():
+    if held := repeated["hold"].isin(["rejected", "doubted", "approval"]).sum():
         notices.append(f"{name}: {held:,} of them stay held; `regrow status` says why.")
     # A file that is changed back takes back the corrections of its own that are still waiting.
     named = [each.number for each in snapshot.catalog.batches if each.source.name == name]

@@ -1,6 +1,7 @@
 """Keep the destination in `device.ship_to` on the published version."""
 
 from regrow.errors import InputError
+from regrow.schemas.verdict import Alert
 from regrow.store.change import Change
 from regrow.store.shipping import ship_published, shipment
 from regrow.store.snapshot import Snapshot
@@ -15,7 +16,8 @@ def ship_if_due(snapshot: Snapshot) -> Change:
     try:
         return Change(catalog={"shipped": due}, changes=[f"Shipped version {version} to {_ship(snapshot)}."])
     except (InputError, OSError) as error:
-        return Change(errors=[f"Version {version} was not shipped; the next run will try again. {error}"])
+        text = f"Version {version} was not shipped; the next run will try again. {error}"
+        return Change(errors=[text], alerts=[Alert(name="shipping.failed", text=text, version=version)])
 
 
 @task(name="Shipping")  # delivery does its own retries, which `regrow ship` needs too

@@ -74,7 +74,8 @@ def requeue(snapshot: Snapshot, columns: Columns) -> Change:
     # What is left of a doubted file that has been mended was left out on purpose.
     mended = rows["batch"].isin(rows.loc[rows["reason"] == "replaced", "batch"])
     again = to_try(
-        np.flatnonzero((rows["hold"] == "rejected") | ((rows["hold"] == "doubted") & ~mended)), "retry"
+        np.flatnonzero(rows["hold"].isin(["rejected", "approval"]) | ((rows["hold"] == "doubted") & ~mended)),
+        "retry",
     )
     change = Change(moves=[again], catalog={"settings_hash": settings_hash}) if changed else Change()
     return change + reconsider(snapshot, snapshot.in_state("held", "quarantined"), columns)

@@ -57,11 +57,11 @@ class Chunk(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, folder: ModelFolder, options: ReadOptions) -> None:
-        self.folder, self.manifest, self.options = folder, folder.manifest(), options
+    def __init__(self, folder: ModelFolder, options: ReadOptions, version: int | None = None) -> None:
+        self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
-        self._session = _Session(folder.read("model.onnx"), self.manifest)
+        self._session = _Session(folder.read("model.onnx", version), self.manifest)
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
         """A file in pieces. In a labelled series, each row gets the window that forecasts it."""

@@ -70,7 +70,9 @@ def _show_verdict(verdict: Verdict) -> None:
     coloured = [{**each, "result": Text(each["result"], _COLOURS[each["result"]])} for each in cells]
     show_table(list(cells[0]), (list(each.values()) for each in coloured))
     say()
-    say(verdict.summary, "bold green" if verdict.version else "bold red")
+    say(
+        verdict.summary, "bold green" if verdict.version else "bold yellow" if verdict.waiting else "bold red"
+    )
     say(f"Report: {verdict.report}")
     if verdict.advice:
         say(verdict.advice)

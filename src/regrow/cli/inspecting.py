@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regrow.cli.options import DEFAULT_MODEL, Json, Model, Reading, assignments
+from regrow.cli.options import (
+    DEFAULT_MODEL,
+    Json,
+    Model,
+    Out,
+    Reading,
+    Version,
+    predictor_for,
+    refuse_overwrite,
+)
 from regrow.errors import InputError
 from regrow.wording import shortened
 
@@ -20,14 +29,14 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet. By default, CSV on stdout."),
     ] = None,
+    version: Version = None,
     set_: Reading = None,
 ) -> None:
     """Give each row the published model's answer."""
     from regrow.tables.write import write_chunks
 
-    if out and out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"--out {out} is the input file. Give the result another name.")
-    predictor = _predictor(model, set_)
+    refuse_overwrite(file, out)
+    predictor = predictor_for(model, set_, version)
     write_chunks(predictor.predict(file), out)
     _report_repairs(predictor)
     if out:
@@ -38,6 +47,7 @@ def evaluate(
     file: Annotated[Path, typer.Argument(help="A labelled table.")],
     model: Model = DEFAULT_MODEL,
     json: Json = False,
+    version: Version = None,
     set_: Reading = None,
 ) -> None:
     """Score the published model on a labelled file."""
@@ -45,7 +55,7 @@ def evaluate(
     from regrow.cli.summaries import show_scores
     from regrow.evaluation import evaluate
 
-    predictor = _predictor(model, set_)
+    predictor = predictor_for(model, set_, version)
     (show_json if json else show_scores)(evaluate(predictor, file))
     _report_repairs(predictor)
 
@@ -56,8 +66,12 @@ def status(
     verify: Annotated[
         bool, typer.Option("--verify", help="First check every stored file for damage.")
     ] = False,
+    out: Out = None,
 ) -> None:
-    """Show the published version, history and waiting rows."""
+    """Show the published version, history, and the rows that are quarantined or held.
+
+    --out lists every such row, with its file, line and reason.
+    """
     from regrow.cli.display import show_json
     from regrow.cli.summaries import show_status
     from regrow.store.folder import ModelFolder
@@ -71,6 +85,12 @@ def status(
         if problems := folder.verify():
             raise InputError(" ".join(problems))
     (show_json if json else show_status)(status(folder))
+    if out:
+        from regrow.store.unused import unused_rows
+        from regrow.tables.write import write_chunks
+
+        write_chunks([unused_rows(folder)], out)
+        typer.echo(f"Wrote {out}.", err=True)
 
 
 def explain(
@@ -79,6 +99,7 @@ def explain(
     row: Annotated[int, typer.Option(min=1, metavar="N", help="Which row of FILE, counting from 1.")] = 1,
     tree: Annotated[int, typer.Option(min=1, metavar="N", help="Which tree to print as rules.")] = 1,
     depth: Annotated[int, typer.Option(min=1, metavar="N", help="How many splits deep to follow it.")] = 4,
+    version: Version = None,
     set_: Reading = None,
 ) -> None:
     """Show importances and rules, or one row's reasons."""
@@ -86,27 +107,17 @@ def explain(
     from regrow.store.versions import FOREST, ROWS, VersionRows
     from regrow.tasks.model import stored_forest
 
-    predictor = _predictor(model, set_)
+    predictor = predictor_for(model, set_, version)
     folder, manifest = predictor.folder, predictor.manifest
-    forest = stored_forest(manifest, folder.read(FOREST), n_jobs=1).first_trees(
+    forest = stored_forest(manifest, folder.read(FOREST, version), n_jobs=1).first_trees(
         manifest.settings.n_estimators
     )
-    stored = VersionRows.read(folder.read(ROWS)).usual
+    stored = VersionRows.read(folder.read(ROWS, version)).usual
     usual = stored if len(stored) else None
     if file:
         show_row(forest, predictor, file, row, usual)
     else:
         show_forest(forest, predictor, tree, depth, usual)
-
-
-def _predictor(model: Path, reading: list[str] | None) -> "Predictor":
-    from regrow.prediction import Predictor
-    from regrow.store.folder import ModelFolder
-    from regrow.store.settings_file import read_options
-
-    folder = ModelFolder(model)
-    folder.require_rows()
-    return Predictor(folder, read_options(folder.settings_path, assignments(reading)))
 
 
 def _report_repairs(predictor: "Predictor") -> None:

@@ -10,7 +10,7 @@ import tempfile
 
 import typer
 
-from regrow.cli import demo, inspecting, operating, training
+from regrow.cli import comparing, demo, inspecting, operating, training
 from regrow.cli.options import BAD_INPUT
 from regrow.errors import InputError
 
@@ -30,6 +30,7 @@ for command in (
     inspecting.evaluate,
     inspecting.status,
     inspecting.explain,
+    comparing.diff,
     training.promote,
     training.rollback,
     training.withdraw,

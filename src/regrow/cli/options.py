@@ -1,9 +1,14 @@
 """Options and exit statuses that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from regrow.errors import InputError
+
+if TYPE_CHECKING:
+    from regrow.prediction import Predictor
 
 BAD_INPUT = 2
 REJECTED = 3
@@ -20,6 +25,9 @@ Reading = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet to write.")]
+Version = Annotated[int | None, typer.Option(metavar="N", min=1, help="By default, the published one.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Give the verdict, and leave the folder as it is.")]
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
@@ -30,3 +38,18 @@ def assignments(texts: list[str] | None) -> dict[str, Any]:
 
 def absolute(path: Path) -> str:
     return str(path.expanduser().absolute())
+
+
+def refuse_overwrite(file: Path, out: Path | None) -> None:
+    if out and out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"--out {out} is the input file. Give the result another name.")
+
+
+def predictor_for(model: Path, reading: list[str] | None, version: int | None = None) -> "Predictor":
+    from regrow.prediction import Predictor
+    from regrow.store.folder import ModelFolder
+    from regrow.store.settings_file import read_options
+
+    folder = ModelFolder(model)
+    folder.require_rows()
+    return Predictor(folder, read_options(folder.settings_path, assignments(reading)), version)

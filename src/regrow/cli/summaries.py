@@ -8,7 +8,7 @@ from regrow.wording import counted, listed
 
 _LATEST = 10
 _MOST_CLASSES_IN_A_MATRIX = 30
-_SCORES = {
+SCORES = {
     "accuracy": ("accuracy", ".2%"),
     "balanced_accuracy": ("balanced accuracy", ".2%"),
     "rmse": ("RMSE", ".4g"),
@@ -39,15 +39,24 @@ def show_status(status: Mapping[str, Any]) -> None:
             f"{count:,} {state.replace('_', ' ')}" for state, count in status["rows"].items() if count
         )
     )
-    if status["waiting"]:
-        show_table(["held label", "rows", "why"], (each.values() for each in status["waiting"]))
+    if unused := status["unused"]:
+        titles = ["batch", "file", "state", "rows", "lines", "reason"]
+        show_table(
+            titles,
+            ([(each | {"lines": _lines(each)})[name] for name in titles] for each in unused[-_LATEST:]),
+        )
+        say("`regrow status --out FILE` lists every quarantined or held row.")
     if status["inbox"]:
         show_table(["inbox file", "state"], status["inbox"].items())
     show_table(
         ["batch", "file", "rows", "received (UTC)"], (each.values() for each in status["batches"][-_LATEST:])
     )
     show_table(
-        ["time (UTC)", "history"], ((each["time"], each["text"]) for each in status["history"][-_LATEST:])
+        ["time (UTC)", "by", "history"],
+        (
+            (each["time"], each["user"], "\n".join(filter(None, [each["command"], each["text"]])))
+            for each in status["history"][-_LATEST:]
+        ),
     )
     if max(len(status["batches"]), len(status["history"])) > _LATEST:
         say(f"\nThese are the latest {_LATEST}; --json has them all.")
@@ -67,13 +76,17 @@ def show_scores(scores: Mapping[str, Any]) -> None:
     _show_confusion(scores["confusion"], scores["recall"])
 
 
+def _lines(rows: Mapping[str, Any]) -> str:
+    return ", ".join(map(str, rows["lines"][:4])) + ", ..." * (rows["rows"] > 4)
+
+
 def _scores(scores: Mapping[str, Any], intervals: Mapping[str, Any]) -> str:
     def in_words(name: str) -> str:
-        title, form = _SCORES[name]
+        title, form = SCORES[name]
         ends = " to ".join(f"{end:{form}}" for end in intervals.get(name, ()))
         return f"{title} {scores[name]:{form}}" + (ends and f" ({ends})")
 
-    return ", ".join(in_words(name) for name in _SCORES if name in scores) or "no rows"
+    return ", ".join(in_words(name) for name in SCORES if name in scores) or "no rows"
 
 
 def _show_confusion(confusion: Mapping[str, Mapping[str, int]], recall: Mapping[str, float]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from regrow.cli.options import DEFAULT_MODEL, Files, Model, Reading, absolute, assignments
+from regrow.cli.options import DEFAULT_MODEL, DryRun, Files, Model, Reading, absolute, assignments
 
 
 def train(
@@ -24,6 +24,7 @@ def train(
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
     ] = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Train a first version, or retrain in full.
 
@@ -43,6 +44,7 @@ def train(
         time=time,
         holdout=holdout and absolute(holdout),
         settings=settings,
+        dry_run=dry_run,
     )
 
 
@@ -56,6 +58,7 @@ def update(
     replace: Annotated[
         bool, typer.Option("--replace", help="Rows with a stored id or time replace the stored rows.")
     ] = False,
+    dry_run: DryRun = False,
     set_: Reading = None,
 ) -> None:
     """Take in new labelled rows.
@@ -70,6 +73,7 @@ def update(
         files=[*map(absolute, files or [])],
         readmit=readmit,
         replace=replace,
+        dry_run=dry_run,
         reading=assignments(set_),
     )
 
@@ -80,11 +84,11 @@ def promote(
         str | None, typer.Argument(help="A batch's number or file name. By default, the last rejected.")
     ] = None,
     report: Annotated[
-        int | None, typer.Option(metavar="N", help="What the report in rejected/N was about.")
+        int | None, typer.Option(metavar="N", help="The number of a report in rejected/ or waiting/.")
     ] = None,
     model: Model = DEFAULT_MODEL,
 ) -> None:
-    """Overrule the gates, and publish what they rejected."""
+    """Publish what was rejected, held or left waiting for approval."""
     from regrow.flows.amendments import promote
 
     _run(promote, model, reason=reason, batch=batch, report=report)

@@ -187,6 +187,10 @@ class Kind(ABC):
         """The columns that `predict` adds. `actual` is the target as numbers, where a file has it."""
 
     @abstractmethod
+    def differ(self, before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+        """For which rows two versions' `predictions` differ in a way that a user would act on."""
+
+    @abstractmethod
     def actual(self, raw: pd.DataFrame, manifest: Manifest) -> pd.Series:
         """A labelled file's targets, with NaN for none."""
 

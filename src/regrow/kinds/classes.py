@@ -141,6 +141,9 @@ class Classifier(Kind):
             "unknown": _is_unknown(outputs, manifest),
         }
 
+    def differ(self, before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+        return (before["prediction"] != after["prediction"]) | (before["unknown"] != after["unknown"])
+
     def actual(self, raw: pd.DataFrame, manifest: Manifest) -> pd.Series:
         cells = raw[manifest.settings.target]
         return cells.mask(cells == "")

@@ -120,6 +120,10 @@ class Regressor(Kind):
         reach = (outputs["upper"] - outputs["lower"]) / 2 * (manifest.outlier_threshold or np.inf)
         return outputs | {"outlier": np.abs(actual - outputs["prediction"]) > reach}
 
+    def differ(self, before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+        """Nearly every answer moves a little, so one counts if it leaves the earlier interval."""
+        return ~after["prediction"].between(before["lower"], before["upper"])
+
     def actual(self, raw: pd.DataFrame, manifest: Manifest) -> pd.Series:
         recipe = manifest.settings
         values = typed(raw, [recipe.target], [], recipe.missing_markers)[recipe.target]

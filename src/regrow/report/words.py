@@ -3,6 +3,7 @@
 import json
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,12 +16,39 @@ from regrow.schemas.verdict import Cause, Score, Trade, Verdict
 from regrow.wording import counted, listed, shortened
 
 _MOST_LINES = 6
+_RETRAIN = "the retrained model"
 
 
-def published(
-    verdict: Verdict, manifest: Manifest, before: Manifest | None, evidence: Evidence, retry: bool, path: Path
-) -> Verdict:
-    """`path` is the version's directory."""
+class Place(NamedTuple):
+    """Where, and after what, a verdict is given."""
+
+    folder: Path
+    reports: Path  # the directory of its report
+    current: Manifest | None
+    dry_run: bool
+
+    def did(self, done: str, do: str) -> str:
+        return f"A dry run: it would {do}" if self.dry_run else done
+
+    def command(self, *arguments: str) -> str:
+        """Quoted, so that a file's name stays a name when this is pasted into a shell."""
+        return shlex.join(["regrow", *arguments, "--model", str(self.folder)])
+
+    @property
+    def standing(self) -> str:
+        return f"Version {self.current.version} stays published." if self.current else "Nothing is published."
+
+    def worded(self, verdict: Verdict, summary: str, advice: str, command: str = "") -> Verdict:
+        if command and self.dry_run:
+            advice = f"After a real run: {advice}"
+        report = str(self.reports / "report.html")
+        return verdict.model_copy(
+            update={"summary": summary, "advice": advice, "command": command, "report": report}
+        )
+
+
+def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: Place) -> Verdict:
+    before = place.current
     doubtful = [*manifest.not_learned, *manifest.unproven]
     new = [label for label in manifest.labels if before and label not in [*before.labels, *doubtful]]
     how = "an increment" if manifest.method == "increment" else "a full training"
@@ -31,7 +59,7 @@ def published(
             [on_arrival, f"over the folds, {scores[0]}"] if manifest.settings.time else [*scores, on_arrival]
         )
     said = [
-        f"Published version {manifest.version} by {how}"
+        f"{place.did('Published', 'publish')} version {manifest.version} by {how}"
         + (f", which learned {listed(new)}" if new else "")
         + f": {'; '.join(scores)}."
     ]
@@ -53,45 +81,45 @@ def published(
     advice = advice or (
         "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
     )
-    words = {"summary": " ".join(said), "advice": advice, "report": str(path / "report.html")}
-    return verdict.model_copy(update={"version": manifest.version, "retry": retry, **words})
+    return place.worded(verdict, " ".join(said), advice)
 
 
-def rejected(
-    verdict: Verdict,
-    rows: int,
-    labels: list[str],
-    load: float,
-    settings: Settings,
-    current: Manifest | None,
-    path: Path,
-) -> Verdict:
-    """For a failed candidate, whose file is `load` times its budget. `path` is its report's directory."""
-    folder = path.parents[1]
-    what = (counted(rows, "row") if rows else "the retrained model") + (
-        f" of {listed(labels, 4)}" if any(labels) else ""
+def on_trial(rows: int, labels: list[str]) -> str:
+    return counted(rows, "row") + (f" of {listed(labels, 4)}" if any(labels) else "") if rows else _RETRAIN
+
+
+def waiting(verdict: Verdict, what: str, score: Score, place: Place) -> Verdict:
+    summary = f"{place.did('Holding', 'hold')} {what} for approval; the gates passed: {score_in_words(score)}."
+    command = place.command("promote", "--report", place.reports.name, "--reason", "why you approve it")
+    return place.worded(verdict, f"{summary} {place.standing}", "Read the report. To publish it:", command)
+
+
+def rejected(verdict: Verdict, what: str, load: float, settings: Settings, place: Place) -> Verdict:
+    """For a failed candidate, whose file is `load` times its budget."""
+    current, summary = (
+        place.current,
+        f"{place.did('Rejected', 'reject')} {what}: {why(verdict)}. {place.standing}",
     )
-    summary = f"Rejected {what}: {why(verdict)}. {_standing(current.version if current else None)}"
-    command = _command(folder, "promote", "--report", path.name, "--reason", "why you accept it")
+    command = place.command("promote", "--report", place.reports.name, "--reason", "why you accept it")
     # A tenth is spared, because part of the cost does not shrink with the trees.
     trees = int(0.9 * settings.n_estimators / (load or 1))
     changed = differences(current.settings, settings) if current else []
     if verdict.cause == Cause.BAD_EXPORT:
         advice = "This is a fault in regrow. Please report it; another device.profile may avoid it."
-        command = _command(folder, "train", "--set", "device.profile=compact")
+        command = place.command("train", "--set", "device.profile=compact")
     elif verdict.cause == Cause.OVER_BUDGET:
         advice = (
             f"About {trees} trees would fit: set n_estimators = {trees}."
             if trees
             else "Not even one tree fits: set max_depth."
         )
-        command = _command(folder, "train", "--set", f"n_estimators={trees}" if trees else "max_depth=8")
+        command = place.command("train", "--set", f"n_estimators={trees}" if trees else "max_depth=8")
     elif verdict.cause == Cause.NO_BETTER_THAN_CHANCE:
         advice = (
             "The readings say too little of the target. Check that column, add rows, or start a new model "
             "folder with more sensors. To publish anyway:"
         )
-    elif changed or not rows:
+    elif changed or what == _RETRAIN:
         suspect = (
             f"The setting {listed(changed)} has changed, and may be the cause."
             if changed
@@ -102,28 +130,21 @@ def rejected(
         advice = _overlap_advice(verdict.trades[0], current.labels if current else [])
     else:
         advice = "Check the new rows' targets and units. The rows are held, not lost. To publish anyway:"
-    return verdict.model_copy(update={"summary": summary, "advice": advice, "command": command})
+    return place.worded(verdict, summary, advice, command)
 
 
 def doubted(
-    verdict: Verdict,
-    what: str,
-    rows: int,
-    batch: Batch,
-    suspects: pd.DataFrame,
-    score: Score,
-    version: int | None,
-    path: Path,
+    verdict: Verdict, what: str, batch: Batch, suspects: pd.DataFrame, score: Score, place: Place
 ) -> Verdict:
-    """For a file that its examination holds. `path` is the directory of its report."""
-    folder, arrival = path.parents[1], f" On arrival, {score_in_words(score)}." if score.rows else ""
-    summary = f"Held {counted(rows, 'row')} of {batch.source.name}: {what}.{arrival} {_standing(version)}"
+    """For a file that its examination holds."""
+    arrival, path = f" On arrival, {score_in_words(score)}." if score.rows else "", place.reports
+    summary = f"{place.did('Held', 'hold')} {what}.{arrival} {place.standing}"
     lines = f"line{'s' * (len(suspects) > 1)} {shortened(map(str, suspects['line']), _MOST_LINES)}"
     see, promote = (
         f"Look at {lines}; {path / 'suspects.csv'} lists them.",
         f"`regrow promote {batch.number} --reason TEXT`",
     )
-    command = _command(folder, "promote", str(batch.number), "--reason", "why they are right")
+    command = place.command("promote", str(batch.number), "--reason", "why they are right")
     if verdict.cause == Cause.MANY_CORRECTIONS:
         advice = f"So many corrections need a person's word. {see} If they are right:"
     elif verdict.cause == Cause.MISSED_FAULT:
@@ -136,11 +157,11 @@ def doubted(
             f"Check the sensor and the export. If the readings are true, {promote} takes them in. "
             "Otherwise drop them, and send a mended file:"
         )
-        command = _command(folder, "withdraw", str(batch.number))
+        command = place.command("withdraw", str(batch.number))
     else:
         advice = f"{see} If they are right after all, {promote} takes them in. Otherwise mend them, and run:"
-        command = _command(folder, "update", batch.path or f"./{batch.source.name}")
-    return verdict.model_copy(update={"summary": summary, "advice": advice, "command": command})
+        command = place.command("update", batch.path or f"./{batch.source.name}")
+    return place.worded(verdict, summary, advice, command)
 
 
 def why(verdict: Verdict) -> str:
@@ -187,12 +208,3 @@ def _overlap_advice(trade: Trade, known: list[str]) -> str:
         f"Check the labels; if they are right, it takes another sensor to tell them apart.{one_condition} "
         "The rows are held, not lost. To accept the trade:"
     )
-
-
-def _standing(version: int | None) -> str:
-    return f"Version {version} stays published." if version else "Nothing is published."
-
-
-def _command(folder: Path, *arguments: str) -> str:
-    """Quoted, so that a file's name stays a name when this is pasted into a shell."""
-    return shlex.join(["regrow", *arguments, "--model", str(folder)])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.schemas.catalog import Batch, Event, InboxFile, Version
-from regrow.schemas.verdict import Verdict
+from regrow.schemas.verdict import Alert, Verdict
 
 
 class Move(NamedTuple):
@@ -49,6 +49,7 @@ class Change:
     changes: Sequence[str] = ()
     notices: Sequence[str] = ()
     errors: Sequence[str] = ()
+    alerts: Sequence[Alert] = ()
 
     def __add__(self, later: "Change") -> "Change":
         def joined(ours: Any, theirs: Any) -> Any:
@@ -56,3 +57,9 @@ class Change:
 
         names = [each.name for each in fields(self)]
         return Change(**{name: joined(getattr(self, name), getattr(later, name)) for name in names})
+
+
+def unusable(message: str) -> Change:
+    """For a file or rows that a run has had to go on without."""
+    alert = Alert(name="file.unusable", text=message)
+    return Change(events=[Event(kind="unusable", text=message)], errors=[message], alerts=[alert])

@@ -16,7 +16,7 @@ from regrow.store.settings_file import write_settings
 from regrow.store.snapshot import Snapshot
 
 
-def commit(snapshot: Snapshot) -> Snapshot:
+def commit(snapshot: Snapshot, user: str = "", command: str = "") -> Snapshot:
     """Write and sync everything else, then replace `current`. Until then, none of it counts.
 
     The caller holds the folder's lock. Gives the folder as it then stands.
@@ -37,9 +37,9 @@ def commit(snapshot: Snapshot) -> Snapshot:
         if change.settings:
             write_settings(folder.settings_path, change.settings)
         versions = _kept_versions(catalog, snapshot.settings.keep_versions)
-        catalog = catalog.model_copy(
-            update={"batches": batches, "versions": versions, **_counts(snapshot.rows)}
-        )
+        events = [each.model_copy(update={"user": user, "command": command}) for each in change.events]
+        written = {"batches": batches, "versions": versions, "history": [*folder.catalog.history, *events]}
+        catalog = catalog.model_copy(update=written | _counts(snapshot.rows))
         folder.inbox.mkdir(exist_ok=True)
         sync_directory(folder.path)
         write_atomically(folder.catalog_path, seal(catalog))
@@ -89,9 +89,11 @@ def _counts(rows: pd.DataFrame) -> dict[str, object]:
 
 def _sweep(folder: ModelFolder, catalog: Catalog, keep: int) -> None:
     """Delete what the catalog no longer lists, and the scraps of runs that died."""
-    rejections = [event.rejection for event in catalog.history if event.rejection]
+    reports = [
+        folder.report_path(event.kind, event.rejection) for event in catalog.history if event.rejection
+    ]
     unlisted = [folder.version_path(each.number) for each in catalog.versions if not each.checksums]
-    for directory in [*unlisted, *map(folder.rejection_path, rejections[:-keep])]:
+    for directory in [*unlisted, *reports[:-keep]]:
         shutil.rmtree(directory, ignore_errors=True)
     for pattern in (".current.*.partial", ".regrow.toml.*.partial", "batches/.*.partial"):
         for scrap in folder.path.glob(pattern):

@@ -9,6 +9,7 @@ from regrow.files import checksum
 from regrow.schemas.catalog import FORMAT, Catalog
 from regrow.schemas.manifest import Manifest
 from regrow.store.format1 import upgraded_catalog, upgraded_manifest
+from regrow.wording import listed
 
 
 class DamagedFile(InputError):
@@ -52,8 +53,9 @@ class ModelFolder:
     def version_path(self, number: int) -> Path:
         return self.path / "versions" / str(number)
 
-    def rejection_path(self, number: int) -> Path:
-        return self.path / "rejected" / str(number)
+    def report_path(self, kind: str, number: int) -> Path:
+        """Of a candidate that is "rejected" or "waiting". The two share their numbers."""
+        return self.path / kind / str(number)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -87,9 +89,17 @@ class ModelFolder:
             raise InputError(f"{self.path} has no published version yet. `regrow status` says why.")
         return self.catalog.version
 
+    @property
+    def kept(self) -> list[int]:
+        """The versions whose files have not been deleted, latest first."""
+        return [each.number for each in reversed(self.catalog.versions) if each.checksums]
+
     def read(self, name: str, version: int | None = None) -> bytes:
         """One file of a version, by default of the published one."""
-        number = version or self.version
+        if (number := self.version if version is None else version) not in self.kept:
+            raise InputError(
+                f"Version {number} is not kept in {self.path}. Choose one of {listed(self.kept)}."
+            )
         return read_checked(
             self.version_path(number) / name, self.catalog.versions[number - 1].checksums[name]
         )

@@ -16,8 +16,9 @@ from regrow.store.folder import damaged
 #   too_few   admit                enough rows of its label
 #   doubted   examine              a mended file, promote, readmit, or changed settings
 #   rejected  gate                 the same, or more rows of its label
+#   approval  gate, if it is set   promote, or changed settings
 #   retry     any of those         a trial after the untried rows', so that it cannot sink them
-HOLDS = ["none", "untried", "too_few", "rejected", "retry", "doubted"]
+HOLDS = ["none", "untried", "too_few", "rejected", "retry", "doubted", "approval"]
 # What examining its file made of a row. A small file's rows are "clear" or "odd", so that such files add up.
 # A "suspect" was a reason to hold its file: once it is accepted, a person has vouched for it.
 DOUBTS = ["none", "clear", "odd", "suspect"]

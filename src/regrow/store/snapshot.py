@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class Snapshot:
     catalog: Catalog
     rows: pd.DataFrame  # the ledger, by row id
     committed_rows: pd.DataFrame
+    scratch: Path | None = None  # in a dry run, where the reports go
     uncommitted: Change = field(default_factory=Change)
     _read_batches: dict[int, pd.DataFrame] = field(default_factory=dict)
 
@@ -83,6 +85,8 @@ class Snapshot:
             changes=list(said.changes),
             notices=list(dict.fromkeys(said.notices)),
             errors=list(said.errors),
+            alerts=list(said.alerts),
+            dry_run=bool(self.scratch),
         )
 
     @property
@@ -102,6 +106,10 @@ class Snapshot:
     def classes(self) -> pd.Series:
         """Each row's class. In regression, all rows share the class ""."""
         return renamed(self.rows["label"], self.settings.labels)
+
+    def shown(self, path: Path) -> Path:
+        """Where the user will find a report of this run."""
+        return self.scratch / path.relative_to(self.folder.path) if self.scratch else path
 
     def in_state(self, *states: str) -> np.ndarray:
         return np.flatnonzero(self.rows["state"].isin(states))

@@ -1,4 +1,4 @@
-"""What a model folder holds, from `current` and one manifest."""
+"""What a model folder holds, from `current` and one manifest. The ledger is read only for unused rows."""
 
 from typing import Any
 
@@ -27,6 +27,7 @@ def status(folder: ModelFolder) -> dict[str, Any]:
         "report": manifest and str(home / "report.html"),
         "rows": {"received": sum(catalog.rows.values()), **catalog.rows},
         "waiting": [each.model_dump() for each in catalog.waiting],
+        "unused": _unused(folder),
         "inbox": dict.fromkeys(waiting_files, "not read yet")
         | {
             name: file.error
@@ -38,7 +39,15 @@ def status(folder: ModelFolder) -> dict[str, Any]:
             for each in catalog.batches
         ],
         "history": [
-            each.model_dump(include={"time", "kind", "text", "version", "batches"})
+            each.model_dump(include={"time", "user", "command", "kind", "text", "version", "batches"})
             for each in catalog.history
         ],
     }
+
+
+def _unused(folder: ModelFolder) -> list[dict[str, Any]]:
+    if not (folder.catalog.rows["quarantined"] or folder.catalog.rows["held"]):
+        return []
+    from regrow.store.unused import by_reason, unused_rows
+
+    return by_reason(unused_rows(folder))
