@@ -60,13 +60,13 @@ def connected(variables: Mapping[str, str] | None = None) -> Iterator[None]:
     """Use the server of these settings, or else the configured one, or else a temporary one."""
     chosen = _defaults() if variables is None else variables
     with temporary_settings({getattr(prefect.settings, name): value for name, value in chosen.items()}):
-        _require_answer()
+        require_answer()
         try:
             yield
         except InputError:
             raise
         except Exception:
-            _require_answer()  # Prefect reports a lost server in many ways
+            require_answer()  # Prefect reports a lost server in many ways
             raise
 
 
@@ -83,7 +83,7 @@ def _defaults() -> dict[str, str]:
     return {}
 
 
-def _require_answer() -> None:
+def require_answer() -> None:
     if not (url := get_current_settings().api.url):
         return
     try:

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import shlex
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,16 @@ from prefect.runner import Runner
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
+from regrow.errors import InputError
 from regrow.files import checksum
-from regrow.flows.access import closed_server, connected, kept_secret, prefect_home, secret_path
+from regrow.flows.access import (
+    closed_server,
+    connected,
+    kept_secret,
+    prefect_home,
+    require_answer,
+    secret_path,
+)
 from regrow.flows.pruning import pruning
 from regrow.flows.server import HOST, own_server
 from regrow.flows.train import train
@@ -26,6 +35,8 @@ from regrow.flows.update import update
 from regrow.urls import shown
 
 _POLL_SECONDS = 2
+_CHECK_SECONDS = 15
+_OUTAGE_SECONDS = 80  # time enough for a server to restart
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +63,23 @@ def serve(model: Path, every: float, port: int) -> None:
             stack.enter_context(pruning([runner.add_deployment(each) for each in deployments]))
         log.info("Looking in %s every %g s. Stop with Ctrl-C.", model / "inbox", every)
         log.info(_directions(name, secret_path(port) if is_own else None))
-        asyncio.run(runner.start())
+        asyncio.run(_run_while_answered(runner))
+
+
+async def _run_while_answered(runner: Runner) -> None:
+    """Left alone, a runner that has lost its server says nothing for minutes, then prints tracebacks."""
+    logging.getLogger("prefect.FlowRunCancellingObserver").setLevel(logging.ERROR)
+    running, answered = asyncio.create_task(runner.start()), time.monotonic()
+    while not (await asyncio.wait([running], timeout=_CHECK_SECONDS))[0]:
+        try:
+            await asyncio.to_thread(require_answer)
+            answered = time.monotonic()
+        except InputError:
+            if time.monotonic() - answered > _OUTAGE_SECONDS:
+                runner.pause_on_shutdown = False
+                raise
+            log.warning("The Prefect server does not answer. Waiting for it.")
+    running.result()
 
 
 def deployment_name(model: Path) -> str:

@@ -154,6 +154,19 @@ def test_a_stop_at_any_moment_leaves_no_process(plant, stop, delay):
     assert "Traceback" not in remarks
 
 
+@pytest.mark.skipif(not STOPS, reason="waits out an outage; set REGROW_STOPS")
+def test_losing_the_server_ends_it_with_a_message(plant):
+    server = Server(plant)
+    with running(server.command, server.log, env=server.unconfigured) as process:
+        wait_for(lambda: "To look now" in server.log.read_text())
+        time.sleep(5)
+        family = family_of(process)
+        family[0].kill()
+        assert process.wait(150) == 2
+    said = server.log.read_text()
+    assert "does not answer" in said.splitlines()[-1] and "Traceback" not in said and have_ended(family)
+
+
 def test_a_server_that_is_down_or_refuses_is_one_line(server, plant):
     def error(command, **variables):
         result = server.call("regrow", command, "--model", plant.model, **variables)
