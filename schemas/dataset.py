@@ -19,6 +19,7 @@ class Dataset:
     target       the class or the quantity
     label        the class; "" in regression
     group        a hash of the row's group
+    recording    a number for each of its class's recordings, where the readings show them
     time         NaN without --time
     fold         the fold whose trees judge the row; NO_FOLD if every tree trains on it, or none does
     left_out     a bit for each fold whose trees must not see the row

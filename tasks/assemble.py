@@ -6,7 +6,7 @@ import pandas as pd
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
-from regrow.rules.folds import UNSET, assign_folds, left_out, shows_order
+from regrow.rules.folds import UNSET, assign_folds, left_out, recordings, shows_order
 from regrow.rules.hashing import mixed
 from regrow.schemas.dataset import NO_FOLD, Dataset
 from regrow.schemas.facts import Columns, Window
@@ -51,6 +51,7 @@ def assemble(
     rows.loc[trains, "fold"] = _folds(
         snapshot, ledger[trains], numbers if trains.all() else numbers[trains], kept
     )
+    rows["recording"] = recordings(rows.assign(clock=rows["time"] if settings.time else 0), numbers)
     margin = window.horizon + max(window.lags.values()) - 1 if window else 0
     order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
     rows["left_out"] = left_out(rows["fold"].to_numpy(), order, margin)

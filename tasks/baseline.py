@@ -69,7 +69,7 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
         return Evidence(pd.DataFrame())
     actual = kind.targets(rows, as_published).iloc[inputs.index]
     answers = kind.on_arrival(run_onnx(snapshot.read("model.onnx"), inputs, published), actual, published)
-    runs = stretches(kind.errors(answers), as_published.iloc[answers.index], None)
+    runs = stretches(kind.errors(answers), as_published.iloc[answers.index])
     return _renamed(snapshot, Evidence(answers.assign(stretch=runs), published.labels))
 
 

@@ -31,7 +31,7 @@ _FREE_CORRECTIONS, _FREE_SHARE = 3, 1 / 20
 # Files of fewer rows than this add up, to this many.
 _SMALL_FILE = 450
 _MOST_DRIFT_NOTES = 10
-_FAMILIAR = 0.9  # of the doubted rows
+_FAMILIAR = 0.9  # of the suspects
 
 
 @task(name="Examining the new rows")
@@ -93,8 +93,7 @@ def _compare(
     broken = broken_columns(file, stored, harmed=bool(disputed))
     if broken and around.unvouched(pd.Series(True, doubted.index)).mean() < 0.5:
         broken = broken_columns(file, vouched, harmed=bool(disputed))
-    if broken and disputed and around.familiar(doubted).sum() > _FAMILIAR * doubted.sum():
-        # A column gone wrong seldom leaves rows just where another class's are, but it can.
+    if broken and disputed and not broken.certain and _explains(disputed, around):
         return disputed._replace(what=f"{disputed.what}, or else {broken.what}"), Change()
     if finding := broken or disputed:
         return finding, Change()
@@ -103,6 +102,14 @@ def _compare(
     ]
     marks = [doubted.map({True: "odd", False: "clear"})] if len(answers) < _SMALL_FILE else []
     return None, Change(doubts=marks, notices=notices[:_MOST_DRIFT_NOTES])
+
+
+def _explains(disputed: Finding, around: Surroundings) -> bool:
+    """A broken column seldom leaves rows just where another class's are, and a missed fault matters more."""
+    suspects = pd.Series(around.file.answers.index.isin(disputed.suspects.index), around.file.answers.index)
+    return (
+        disputed.cause == Cause.MISSED_FAULT or around.familiar(suspects).sum() > _FAMILIAR * suspects.sum()
+    )
 
 
 def _surroundings(snapshot: Snapshot, answers: pd.DataFrame, evidence: Evidence) -> Surroundings:

@@ -52,7 +52,11 @@ class Model:
         rows, settings = examples.rows, self.settings
         answers = self.kind.judge(self.forest, examples, self.labels, settings)
         alone = has_one_group(rows) | bool(settings.lags)
-        runs = stretches(self.kind.errors(answers), rows["label"], np.where(alone, 0, rows["group"]))
+        runs = stretches(
+            self.kind.errors(answers),
+            rows["label"],
+            np.where(alone, rows["recording"].to_numpy(np.uint64), rows["group"]),
+        )
         lone = rows.loc[alone, "label"].unique() if settings.group and not settings.lags else []
         voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
         evidence = Evidence(answers.assign(fold=rows["fold"], stretch=runs), self.labels, voters, list(lone))

@@ -1,7 +1,9 @@
 """The manual's examples run, top to bottom, and its reference matches the code."""
 
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from tests.plant import regrow
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASE = os.environ.get("REGROW_RELEASE")
 # Blocks marked `py` or `shell` need a server or a device, and have tests of their own.
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -21,8 +24,25 @@ EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    run_examples(page.read_text())
+
+
+@pytest.mark.skipif(not RELEASE, reason="REGROW_RELEASE is not set")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_releases_examples_still_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    git = ["git", "-C", ROOT]
+    if subprocess.check_output([*git, "ls-tree", RELEASE, page]):
+        run_examples(
+            subprocess.check_output([*git, "show", f"{RELEASE}:{page.relative_to(ROOT)}"], text=True)
+        )
+    else:
+        pytest.skip("the page is newer")
+
+
+def run_examples(text):
     names = {}
-    for language, code in EXAMPLE.findall(page.read_text()):
+    for language, code in EXAMPLE.findall(text):
         if language == "python":
             exec(code, names)
             continue

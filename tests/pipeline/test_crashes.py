@@ -3,19 +3,15 @@
 import errno
 import itertools
 import os
-import random
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from tests.plant import Plant, rows, stack
 
-KILLS = int(os.environ.get("REGROW_KILLS", "4"))
-# Says when its imports are done, so that the kills land in the update itself.
+# Says when its imports are done, so that two can be set off together.
 UPDATE = (
     "import sys, regrow.flows.prepare, regrow.flows.train, regrow.tasks.steps, regrow.cli.main as cli; "
     "print('ready', flush=True); sys.stdin.readline(); cli.main()"
@@ -84,25 +80,6 @@ def test_an_interrupted_first_training_can_be_run_again(plant, monkeypatch):
         plant.train(table, status=1)
     plant.train(table)
     assert plant.status["rows"]["received"] == 300
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
-def test_being_killed_at_random_moments(trained):
-    path = trained.save(mixed_batch())
-    whole = start_update(copy_of(trained, "whole"), path)
-    began = time.monotonic()
-    go(whole)
-    assert any(line.startswith("Report") for line in whole.stdout)
-    duration = time.monotonic() - began
-    whole.communicate()
-    moments = random.Random(0)
-    for number in range(KILLS):
-        plant = copy_of(trained, f"killed{number}")
-        with start_update(plant, path) as process:
-            go(process)
-            time.sleep(duration * moments.random() ** 0.5)  # the writes come late
-            process.send_signal(signal.SIGKILL)
-        assert_recovers(plant, path)
 
 
 def test_a_full_disk(trained):

@@ -35,11 +35,12 @@ def broken_columns(file: Sample, stored: Sample, harmed: bool) -> Finding | None
     swaps = dict(_swapped_text(file.inputs.drop(columns=ours.columns), alike.inputs))
     swaps = swaps or dict(_swapped(ours, file.bands, theirs, alike.bands, harmed))
     found = found or swaps or dict(_rescaled(ours, theirs, everything)) or dict(_frozen(file, alike))
-    if not found:
+    certain = bool(found) and found is not swaps
+    if not (found := found or dict(_out_of_range(ours, everything))):
         return None
     what = shortened(f"the column {name!r} {how}" for name, how in found.items())
     gate = Gate(code=Check.COLUMNS, result="fail", rows=len(ours), detail=what)
-    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, ours.index))
+    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, ours.index), certain)
 
 
 def _emptied(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -52,7 +53,7 @@ def _emptied(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[str, st
 def _rescaled(
     ours: pd.DataFrame, theirs: pd.DataFrame, everything: pd.DataFrame
 ) -> Iterator[tuple[str, str]]:
-    """By the size of its readings, or by how far they lie beyond any stored one."""
+    """The size of its readings and their spread have changed alike, against its classes and all others."""
     if ours.empty:
         return
     sizes, usual, overall = (
@@ -60,18 +61,24 @@ def _rescaled(
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.log(np.vstack([sizes / usual, sizes / overall]))
+        widened = np.log(ours.std() / theirs.std()).to_numpy() * np.sign(ratios[0])
     # Every comparison must agree. A column that is mostly zero has no size to compare.
-    factor = np.where(np.abs(np.sign(ratios).sum(axis=0)) == len(ratios), np.abs(ratios).min(axis=0), 0)
-    factor = np.where(np.isfinite(ratios).all(axis=0), factor, 0)
-    low, high, middle = everything.min(), everything.max(), ours.median()
-    beyond = (np.maximum(middle - high, low - middle) / (high - low).replace(0, np.inf)).to_numpy()
-    least = min(
-        np.log(_RESCALED) + np.log(_STANDS_OUT) * (np.quantile(factor, 0.75) > 0.3), np.log(_WILDLY_RESCALED)
-    )
+    agree = np.isfinite(ratios).all(axis=0) & (np.abs(np.sign(ratios).sum(axis=0)) == len(ratios))
+    factor = np.where(agree, np.abs(ratios).min(axis=0), 0)
+    least = np.log(_RESCALED * (_STANDS_OUT if np.quantile(factor, 0.75) > 0.3 else 1))
+    for name in ours.columns[
+        (factor > least) & ((widened > factor / 3) | (factor > np.log(_WILDLY_RESCALED)))
+    ]:
+        yield name, f"looks rescaled: it is around {ours[name].median():.4g}, not {theirs[name].median():.4g}"
+
+
+def _out_of_range(ours: pd.DataFrame, everything: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """A tenth of its readings lie a whole range beyond any stored one: another unit, or a fault."""
+    low, high, (least, most) = everything.min(), everything.max(), np.quantile(ours, [0.1, 0.9], axis=0)
+    beyond = np.maximum(most - high, low - least) / (high - low).replace(0, np.inf)
     is_alone = (beyond > 0).sum() <= max(2, len(beyond) // 10)
-    for place in np.flatnonzero((factor > least) | (beyond > (1 if is_alone else _WILDLY_RESCALED))):
-        name = ours.columns[place]
-        yield name, f"looks rescaled: it is around {middle[name]:.4g}, not {theirs[name].median():.4g}"
+    for name in ours.columns[beyond > (1 if is_alone else _WILDLY_RESCALED)]:
+        yield name, f"is far outside its stored range, {low[name]:.4g} to {high[name]:.4g}"
 
 
 def _swapped(

@@ -26,3 +26,4 @@ class Finding(NamedTuple):
     gate: Gate
     what: str  # for the verdict
     suspects: pd.Series  # what is doubtful about each row, by row id
+    certain: bool = True  # false where a fault or wrong labels would look the same

@@ -89,7 +89,9 @@ def on_trial(rows: int, labels: list[str]) -> str:
 
 
 def waiting(verdict: Verdict, what: str, score: Score, place: Place) -> Verdict:
-    summary = f"{place.did('Holding', 'hold')} {what} for approval; the gates passed: {score_in_words(score)}."
+    summary = (
+        f"{place.did('Holding', 'hold')} {what} for approval; the gates passed: {score_in_words(score)}."
+    )
     command = place.command("promote", "--report", place.reports.name, "--reason", "why you approve it")
     return place.worded(verdict, f"{summary} {place.standing}", "Read the report. To publish it:", command)
 

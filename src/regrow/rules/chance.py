@@ -8,15 +8,17 @@ from regrow.schemas.verdict import Interval
 
 _LEVEL = 0.9
 _FEWEST_STRETCHES = 5
+_MUCH_FINER = 4  # times
 
 
-def stretches(errors: np.ndarray, classes: pd.Series, groups: np.ndarray | None) -> np.ndarray:
-    """A number for each row's stretch: its class's group, or else a run of its class's rows."""
+def stretches(errors: np.ndarray, classes: pd.Series, groups: np.ndarray | None = None) -> np.ndarray:
+    """A number for each row's stretch: its class's group or recording, or else a run of its class's rows."""
     numbers, used = np.empty(len(errors), np.int64), 0
     for members in classes.groupby(classes.to_numpy()).indices.values():
         own = np.zeros(1, int) if groups is None else pd.factorize(groups[members])[0]
-        if not own.any():
-            own = np.arange(len(members)) * _stretch_count(errors[members]) // len(members)
+        count = _stretch_count(errors[members])
+        if not 0 < own.max() < _MUCH_FINER * count:  # many short groups may still err together
+            own = np.arange(len(members)) * count // len(members)
         numbers[members], used = used + own, used + own.max() + 1
     return numbers
 

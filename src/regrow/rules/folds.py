@@ -13,6 +13,7 @@ _STRETCHED = 1.5  # fair shares, up to which a later file extends its class's la
 _LONG_GAP = 10  # usual steps between rows
 _JUMP = 6  # usual changes from one row to the next
 _AROUND_A_JUMP = 5  # rows
+_FEWEST_RECORDINGS = 4
 _ROWS_THAT_SHOW_ORDER = 2000
 
 
@@ -73,6 +74,17 @@ def breaks(rows: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
             lasting = (np.median(after, axis=0) - np.median(before, axis=0))[moving] / usual[moving]
             ends[place] |= np.sqrt(np.mean(np.nan_to_num(lasting) ** 2)) > _JUMP
     return np.flatnonzero(ends) + 1
+
+
+def recordings(rows: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
+    """Each row's recording within its class, or 0 where the class has few. The end of a file is no sign."""
+    found = np.zeros(len(rows), np.int64)
+    for members in rows.groupby("label").indices.values():
+        if len(members) > _FEWEST_RECORDINGS and shows_order(numbers[members[:_ROWS_THAT_SHOW_ORDER]]):
+            starts = breaks(rows.iloc[members].assign(batch=0), numbers[members])
+            own = starts.searchsorted(np.arange(len(members)), side="right")
+            found[members] = own * (np.bincount(own).max() <= len(members) / (_FEWEST_RECORDINGS - 1))
+    return found
 
 
 def _needs_work(folds: np.ndarray) -> bool:
