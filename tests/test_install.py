@@ -3,16 +3,17 @@
 import json
 import os
 import shutil
-import site
 import subprocess
 import sys
-import venv
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
-import pytest
+import httpx
+import psutil
 import uv
 
+from tests.orchestration.conftest import family_of, wait_for
 from tests.plant import Plant, first_rows
 
 ROOT = Path(__file__).parents[1]
@@ -37,40 +38,44 @@ def shipped_files():
                 yield f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    home = tmp_path_factory.mktemp("build")
+def test_the_wheel_has_every_file_under_one_name(tmp_path):
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, home / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, home)
-    call(uv.find_uv_bin(), "build", "--wheel", "--python", sys.executable, cwd=home)
-    return next((home / "dist").glob("*.whl"))
-
-
-@pytest.mark.xdist_group("install")
-def test_the_wheel_has_every_file_under_one_name(wheel):
+        shutil.copy(ROOT / name, tmp_path)
+    call(uv.find_uv_bin(), "build", "--wheel", "--python", sys.executable, cwd=tmp_path)
+    wheel = next((tmp_path / "dist").glob("*.whl"))
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == set(shipped_files())
 
 
-@pytest.mark.xdist_group("install")
-def test_the_demo_runs_twice_from_the_wheel(wheel, tmp_path):
-    venv.create(tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    call(uv.find_uv_bin(), "pip", "install", "--no-deps", "--python", python, wheel)
-    # Its dependencies are this environment's; a path given this way does not bring the editable install.
-    packages = Path(call(python, "-c", "import site; print(site.getsitepackages()[0])").strip())
-    (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
-    assert str(tmp_path) in call(
-        python, "-c", "import regrow.flows; print(regrow.flows.__file__)", cwd=tmp_path
-    )
-    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
-    for _ in range(2):
-        story = call(tmp_path / "env/bin/regrow", "demo", cwd=tmp_path, env=environment)
-        assert story.count("by an increment") == 2 and "Rejected 600 rows of 'shaft_crack'" in story
-        answers = [line.split() for line in story.splitlines()[-8:-2]]
-        assert [each[0] == each[1] for each in answers[:5]] == [True] * 5 and answers[5][-1] == "True"
+def test_the_demo_runs_beside_an_earlier_one_with_no_home(tmp_path):
+    """`.ci/run` gives this an installed copy, with the lowest versions of its dependencies."""
+    (tmp_path / "artifacts/demo").mkdir(parents=True)
+    (earlier := tmp_path / "artifacts/demo/first.csv").write_text("kept")
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_HOME"}
+    command = [Path(sys.executable).with_name("regrow"), "demo"]
+    environment["HOME"] = str(earlier)  # a file, since permissions do not stop root
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes) as demo:
+        url = f"http://127.0.0.1:{wait_for(lambda: port_of_child(demo))}/api/flows/filter"
+        stranger = httpx.post(
+            url, headers={"Origin": "https://elsewhere.example"}, trust_env=False, timeout=60
+        )
+        story, remarks = demo.communicate()
+    assert demo.returncode == 0 and "Traceback" not in remarks, remarks
+    assert stranger.status_code == 401 and "access-control-allow-origin" not in stranger.headers
+    assert story.count("by an increment") == 2 and "Rejected 600 rows of 'shaft_crack'" in story
+    answers = [line.split() for line in story.splitlines()[-8:-2]]
+    assert [each[0] == each[1] for each in answers[:5]] == [True] * 5 and answers[5][-1] == "True"
+    assert earlier.read_text() == "kept"
+
+
+def port_of_child(process):
+    assert process.poll() is None, process.stderr.read()
+    with suppress(psutil.Error):
+        sockets = [each for child in family_of(process) for each in child.net_connections()]
+        return next((each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN), None)
 
 
 def modules_after(code):

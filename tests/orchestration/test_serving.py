@@ -93,26 +93,25 @@ def test_a_name_stays_with_its_folder_until_that_has_gone(server, tmp_path):
 
 def test_old_and_overdue_runs_are_deleted(server, tmp_path, monkeypatch):
     ours, theirs = (new_deployment(server, name, tmp_path)["id"] for name in ("pruned", "spared"))
-    now = datetime.now(UTC)
+    then = (datetime.now(UTC) - timedelta(days=1)).isoformat()
 
     def names(deployment):
         found = server.find("flow_runs", deployments={"id": {"any_": [deployment]}})
         return sorted(run["name"] for run in found)
 
     for deployment in (ours, theirs):
-        for age in (1, 2, 3):
+        for number in (1, 2, 3):
             for kind, name in (("COMPLETED", "Skipped"), ("FAILED", "Rejected"), ("SCHEDULED", "Late")):
-                then = (now - timedelta(days=age)).isoformat()
                 state = {"type": kind, "name": name, "state_details": {"scheduled_time": then}}
                 path = f"deployments/{deployment}/create_flow_run"
-                server.post(path, name=f"{name} {age}", state=state)
+                server.post(path, name=f"{name} {number}", state=state)
     before = names(theirs)
     monkeypatch.setattr(pruning, "IDLE_RUNS_KEPT", 1)
     monkeypatch.setattr(pruning, "OTHER_RUNS_KEPT", 2)
     with as_client(server), pruning.pruning([ours]):
         wait_for(lambda: len(names(ours)) <= 6, 30)
-    kinds = [name.split()[0] for name in names(ours)]
-    assert kinds == ["Late"] * 3 + ["Rejected"] * 2 + ["Skipped"]  # a person asked for the late ones
+    # The late ones stay because a person asked for them.
+    assert names(ours) == ["Late 1", "Late 2", "Late 3", "Rejected 2", "Rejected 3", "Skipped 3"]
     assert names(theirs) == before
 
 
