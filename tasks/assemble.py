@@ -110,7 +110,7 @@ def _folds(
         group=0 if settings.lags else ledger["group"],
         twin=twins,
     )
-    return assign_folds(rows, numbers, settings.folds)
+    return assign_folds(rows, numbers, settings.folds, bool(settings.time) and kind_of(settings).forecasts)
 
 
 def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:

@@ -176,3 +176,28 @@ def test_a_flag_that_gives_the_faults_away_is_named(plant):
     table = first_rows().assign(work_order=lambda table: (table.fault != "normal").astype(int))
     out = plant.train(table).out
     assert "'work_order' gives" in out and "'s0'" not in out
+
+
+def drifting(start, count=600, shift=0.0):
+    return curve(count, seed=start).assign(
+        at=start + np.arange(count), fault=lambda table: table.fault + shift
+    )
+
+
+def test_by_time_targets_may_drift_but_not_jump_in_scale(plant):
+    plant.train(drifting(0), "--kind", "nonlinear", "--time", "at")
+    plant.update(drifting(600, shift=0.3))
+    assert plant.folds[600:].nunique() > 1
+    plant.update(drifting(1200).assign(fault=lambda table: 1.8 * table.fault + 32), status=3)
+
+
+def test_small_files_of_wrong_labels_are_held_even_by_a_forest_that_is_never_sure(plant):
+    def faint(count, seed):
+        return first_rows(count, seed).assign(
+            s0=lambda t: t.s0 - 7 * (t.fault == "bearing"), s1=lambda t: t.s1 - 7 * (t.fault == "gear")
+        )
+
+    plant.train(faint(300, 0), "--set", "min_samples_leaf=20")
+    for seed in range(1, 6):
+        plant.update(faint(5, seed).assign(fault=lambda table: np.roll(table.fault, 5)), status=3)
+        plant.update(faint(5, 10 + seed))

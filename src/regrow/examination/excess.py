@@ -6,6 +6,8 @@ import scipy
 
 _CHANCE = 0.001
 _ROWS_A_STRETCH = 8  # the most that one is worth
+# A mean of fewer values, or of ones that are nearly always the same, is far from normal.
+_FEWEST_ROWS, _LEAST_VARIANCE = 8, 0.05
 
 
 def allowed(usual: np.ndarray | float, rise: float, margin: float) -> np.ndarray:
@@ -25,3 +27,10 @@ def pooled(doubted: pd.Series, earlier: pd.DataFrame) -> tuple[pd.Series, pd.Ser
     """With the marks of the small files before it, each row as a stretch of its own."""
     marks = pd.concat([earlier["doubted"], doubted])
     return marks, marks.index.to_series()
+
+
+def is_lower(values: pd.Series, stretch: pd.Series, mean: float, variance: float) -> bool:
+    """Whether their mean is below the usual one, beyond chance."""
+    worth = min(len(values), _ROWS_A_STRETCH * stretch.nunique())
+    noise = np.sqrt(max(variance, _LEAST_VARIANCE) / max(worth, 1))
+    return worth >= _FEWEST_ROWS and bool(scipy.special.ndtr((values.mean() - mean) / noise) < _CHANCE)

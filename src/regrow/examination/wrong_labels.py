@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from regrow.examination.excess import allowed, is_excess, pooled
+from regrow.examination.excess import allowed, is_excess, is_lower, pooled
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
 from regrow.preprocessing.labels import is_healthy
@@ -39,10 +39,13 @@ def wrong_labels(
         overall |= is_excess(*pooled(doubted, earlier), allowed(usual.mean(), 0.5, _MARGIN))
     classes = _in_excess(contradicted, file, _usual(past[0], evidence, file), _RUN_MARGIN)
     classes += _in_excess(strays, file, _usual(past[1], evidence, file), _MARGIN)
+    overall |= _is_mostly_wrong(around, evidence)
     if not (overall or classes):
         return None, doubted
     # Once a file is in doubt, the list errs on the side of showing too many.
-    listed = doubted | (_is_wrong(file) & (sure | file["actual"].isin(classes)))
+    listed = doubted | (
+        _is_wrong(file) & (sure | file["actual"].isin(classes) | (_is_wrong(file).mean() > 0.5))
+    )
     return _finding(Cause.WRONG_LABELS, Check.LABELS, file[listed], len(file)), doubted
 
 
@@ -57,6 +60,21 @@ def missed_faults(around: Surroundings, evidence: pd.DataFrame, false_alarm_rate
             found = file.assign(predicted=file["predicted"].mask(file["unknown"]))[alarms]
             return _finding(Cause.MISSED_FAULT, Check.HEALTHY_ROWS, found, rows.sum())
     return None
+
+
+def _is_mostly_wrong(around: Surroundings, evidence: pd.DataFrame) -> bool:
+    """Under half as many right answers as its labels usually get. This needs no sure answers."""
+    file = around.file.answers
+    usual = _usual(~_is_wrong(evidence), evidence, file).mean()
+    if 1 - _is_wrong(file).mean() > usual / 2:
+        return False
+    wrong = around.unvouched(around.familiar(_is_wrong(file)))
+    file = file[wrong | ~_is_wrong(file)]
+    near, past = (each["support"] / each["confidence"] for each in (file, evidence))
+    by_label = past.groupby(evidence["actual"]).agg(["mean", "var"]).reindex(file["actual"]).mean()
+    return bool(1 - wrong.sum() / max(len(file), 1) <= usual / 2) and is_lower(
+        near, file["stretch"], *by_label
+    )
 
 
 def _is_wrong(answers: pd.DataFrame) -> pd.Series:

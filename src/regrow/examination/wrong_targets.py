@@ -11,7 +11,8 @@ from regrow.wording import counted
 
 _FAR = 0.97  # the quantile of the evidence's errors, beyond which a target is far off
 _SCALE_JUMP = 5.0  # times the stored targets' range: no drift in the readings explains that
-_MARGIN, _SERIES_MARGIN = 0.04, 0.1
+_ABRUPT = 0.9  # the same, for an error's jump from its neighbours' in a series
+_MARGIN = 0.04
 _NEARBY = 9  # rows of a series
 
 
@@ -27,9 +28,9 @@ def wrong_targets(
     if in_time and len(file) >= _NEARBY:
         # Drift is slow, so a wrong target stands out from its neighbours', unless these are far apart too.
         steps = [each["predicted"].diff().abs().mean() for each in (file, evidence)]
-        doubted |= _jumps(errors) > _jumps(past).quantile(_FAR) * max(steps[0] / (steps[1] or 1), 1)
+        doubted |= _jumps(errors) > _jumps(past).quantile(_ABRUPT) * max(steps[0] / (steps[1] or 1), 1)
     doubted = around.unvouched(doubted)
-    share = allowed(1 - _FAR, 1, _SERIES_MARGIN if in_time else _MARGIN)
+    share = allowed(1 - (_ABRUPT if in_time else _FAR), 1, _MARGIN)
     adds_up = len(earlier) > 0 and doubted.any() and is_excess(*pooled(doubted, earlier), share)
     if not (adds_up or is_excess(doubted, file["stretch"], share)):
         return None, doubted

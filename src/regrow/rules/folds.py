@@ -17,11 +17,14 @@ _FEWEST_RECORDINGS = 4
 _ROWS_THAT_SHOW_ORDER = 2000
 
 
-def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int) -> np.ndarray:
+def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int, drifts: bool = False) -> np.ndarray:
     """Each row's fold. `rows` are in order, and `numbers` are their readings. The columns are:
 
     label, batch, clock (its time, or else its id), fold (the one to keep, or UNSET),
     group (rows of one group share a fold) and twin (so do copies of one observation).
+
+    Where the target `drifts`, a large later file takes two folds. In one, no tree that had learned the drift
+    would answer for it, and the gates would see only what it cost the earlier rows.
     """
     first = rows.sort_values("fold", ascending=False, kind="stable").drop_duplicates("twin").index
     leads = rows.index.isin(first)
@@ -31,7 +34,7 @@ def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int) -> np.ndar
     folds[grouped] = _by_group(leaders[grouped], total)
     for members in leaders.groupby("label").indices.values():
         if not grouped[members[0]] and _needs_work(folds[members]):
-            folds[members] = _by_order(leaders.iloc[members], numbers, places[members], total)
+            folds[members] = _by_order(leaders.iloc[members], numbers, places[members], total, drifts)
     copied = folds[pd.Index(leaders["twin"]).get_indexer(rows["twin"])]
     return np.where(leads | (rows["fold"] == UNSET), copied, rows["fold"]).astype(np.int8)
 
@@ -95,7 +98,9 @@ def _is_lopsided(folds: np.ndarray) -> bool:
     return not (folds >= 0).any() or np.bincount(folds[folds >= 0]).max() > _LOPSIDED * len(folds)
 
 
-def _by_order(rows: pd.DataFrame, numbers: np.ndarray, places: np.ndarray, total: int) -> np.ndarray:
+def _by_order(
+    rows: pd.DataFrame, numbers: np.ndarray, places: np.ndarray, total: int, drifts: bool
+) -> np.ndarray:
     """One class: a new one is cut, and an old one's later files are placed whole."""
     folds = rows["fold"].to_numpy(copy=True)
     if len(rows) < 2:
@@ -107,7 +112,7 @@ def _by_order(rows: pd.DataFrame, numbers: np.ndarray, places: np.ndarray, total
     for batch in np.unique(batches[batches > 0]):
         file, placed = np.flatnonzero(batches == batch), np.flatnonzero(folds >= 0)
         latest = folds[placed[max(placed.searchsorted(file[0]) - 1, 0)]]
-        folds[file] = _placed(len(file), np.bincount(folds[placed], minlength=total), latest)
+        folds[file] = _placed(len(file), np.bincount(folds[placed], minlength=total), latest, drifts)
     return folds
 
 
@@ -129,14 +134,15 @@ def _cut(count: int, ends: np.ndarray, total: int) -> np.ndarray:
     return np.searchsorted(edges[edges > 0], np.arange(count), side="right")
 
 
-def _placed(count: int, sizes: np.ndarray, latest: int) -> np.ndarray:
+def _placed(count: int, sizes: np.ndarray, latest: int, drifts: bool) -> np.ndarray:
     """A later file's folds: the latest, else the smallest, or as few as leave each tree half the class."""
     whole = sizes.sum() + count
-    if sizes[latest] + count <= min(_STRETCHED / len(sizes), _MOST_OF_A_CLASS) * whole:
+    fewest = 2 if drifts and count > whole / len(sizes) / 2 else 1
+    if fewest == 1 and sizes[latest] + count <= min(_STRETCHED / len(sizes), _MOST_OF_A_CLASS) * whole:
         return np.full(count, latest)
     smallest = np.argsort(sizes, kind="stable")
     fitting = sizes[smallest] + count / np.arange(1, len(sizes) + 1) <= _MOST_OF_A_CLASS * whole
-    pieces = fitting.argmax() + 1 if fitting.any() else len(sizes)
+    pieces = max(fitting.argmax() + 1, fewest) if fitting.any() else len(sizes)
     return smallest[np.arange(count) * pieces // count]
 
 
