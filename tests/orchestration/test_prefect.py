@@ -113,3 +113,33 @@ def test_the_manuals_recipe_takes_an_event_to_a_webhook(server, plant):
                 server.request("DELETE", f"automations/{each['id']}")
             listener.shutdown()
     assert alert["event"] == "regrow.version.rejected" and '"shaft"' in alert["verdict"]
+
+
+def test_whatever_needs_a_person_or_changes_what_devices_run_raises_an_event(server, plant):
+    (plant.home / "site").touch()
+    (plant.model / "inbox/notes.csv").write_text("not,a\ntable,of readings\n")
+    commands = [
+        ["update", plant.save(rows("gear", 40, seed=1, label="bearing")), "--dry-run"],
+        ["update"],
+        ["train", "--set", "approval=true", "--set", f"ship_to={plant.home / 'site'}"],
+        ["promote", "--reason", "Agreed"],
+        ["rollback"],
+    ]
+    program = (
+        "import json, sys; from tests.plant import regrow; [regrow(*each) for each in json.load(sys.stdin)]"
+    )
+    given = json.dumps([[*each, "--model", plant.model] for each in commands], default=str)
+    subprocess.run([sys.executable, "-c", program], input=given, text=True, env=server.environment, cwd=ROOT)
+
+    def raised():
+        events = server.find("events", filter={"event": {"prefix": ["regrow."]}})["events"]
+        return {each["event"] for each in events if each["payload"]["model"] == str(plant.model)}
+
+    names = [
+        "file.unusable",
+        "version.waiting",
+        "version.published",
+        "shipping.failed",
+        "version.rolled-back",
+    ]
+    wait_for(lambda: raised() == {f"regrow.{name}" for name in names}, 30)

@@ -73,9 +73,9 @@ def _rescaled(
 
 
 def _out_of_range(ours: pd.DataFrame, everything: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """A tenth of its readings lie a whole range beyond any stored one: another unit, or a fault."""
-    low, high, (least, most) = everything.min(), everything.max(), np.quantile(ours, [0.1, 0.9], axis=0)
-    beyond = np.maximum(most - high, low - least) / (high - low).replace(0, np.inf)
+    """Most of its readings lie a whole range beyond any stored one: another unit, or a fault."""
+    low, high, middle = everything.min(), everything.max(), ours.median()
+    beyond = np.maximum(middle - high, low - middle) / (high - low).replace(0, np.inf)
     is_alone = (beyond > 0).sum() <= max(2, len(beyond) // 10)
     for name in ours.columns[beyond > (1 if is_alone else _WILDLY_RESCALED)]:
         yield name, f"is far outside its stored range, {low[name]:.4g} to {high[name]:.4g}"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-_CHANCE = 0.001
+_CHANCE, _CHANCE_IF_GROSS = 0.001, 0.005
 _ROWS_A_STRETCH = 8  # the most that one is worth
 # A mean of fewer values, or of ones that are nearly always the same, is far from normal.
 _FEWEST_ROWS, _LEAST_VARIANCE = 8, 0.05
@@ -30,7 +30,9 @@ def pooled(doubted: pd.Series, earlier: pd.DataFrame) -> tuple[pd.Series, pd.Ser
 
 
 def is_lower(values: pd.Series, stretch: pd.Series, mean: float, variance: float) -> bool:
-    """Whether their mean is below the usual one, beyond chance."""
-    worth = min(len(values), _ROWS_A_STRETCH * stretch.nunique())
+    """Whether their mean is below the usual one, beyond chance. It is for a gap already known to be gross."""
+    worth = stretch.nunique()
     noise = np.sqrt(max(variance, _LEAST_VARIANCE) / max(worth, 1))
-    return worth >= _FEWEST_ROWS and bool(scipy.special.ndtr((values.mean() - mean) / noise) < _CHANCE)
+    return worth >= _FEWEST_ROWS and bool(
+        scipy.special.ndtr((values.mean() - mean) / noise) < _CHANCE_IF_GROSS
+    )
