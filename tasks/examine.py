@@ -31,7 +31,7 @@ _FREE_CORRECTIONS, _FREE_SHARE = 3, 1 / 20
 # Files of fewer rows than this add up, to this many.
 _SMALL_FILE = 450
 _MOST_DRIFT_NOTES = 10
-_FAMILIAR = 0.9  # of the suspects
+_FAMILIAR = 0.75  # of the suspects
 
 
 @task(name="Examining the new rows")

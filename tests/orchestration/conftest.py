@@ -82,9 +82,13 @@ class Server:
 
     def request(self, method, path, content=None):
         login = tuple(self.secret.read_text().split(":"))
-        return httpx.request(
-            method, f"{self.url}/{path}", json=content, auth=login, trust_env=False, timeout=30
-        ).raise_for_status()
+        options = {"json": content, "auth": login, "trust_env": False, "timeout": 30}
+
+        def answered():
+            response = httpx.request(method, f"{self.url}/{path}", **options)
+            return response.status_code != 503 and response  # 503: its database is busy
+
+        return wait_for(answered, 60).raise_for_status()
 
     def post(self, path, **content):
         return self.request("POST", path, content).json()

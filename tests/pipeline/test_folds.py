@@ -122,3 +122,8 @@ def test_a_later_holdout_file_judges_both_versions(plant, make, kind):
 def test_a_doubled_file_of_noise_is_no_better_than_chance(plant, role):
     table = rows("normal", 200).assign(fault=["a", "b"] * 100, line="L1", at=np.arange(200))
     plant.train(stack([table, table]), *role, status=3)
+
+
+def test_rows_with_no_order_are_each_a_stretch(trained):
+    trained.update(rows("gear", 30, seed=1))
+    assert trained.evidence["stretch"].is_unique

@@ -117,7 +117,7 @@ def test_history_says_who_and_by_which_command(trained):
 def test_status_lists_unused_rows_with_their_lines(trained):
     table = stack([rows("gear", 30, seed=1), rows("cavitation", 2, label="=odd")])
     trained.update(trained.save(table.assign(s2=table.s2.mask(table.index.isin([4, 8]))), "march.csv"))
-    shown = trained.run("status", "--out", trained.home / "rows.xlsx").out
+    shown = trained.run("status", "--out", trained.home / "rows.parquet").out
     assert re.search(r"march.csv +quarantined +2 +6, 10 +s2: missing", shown)
-    listed = pd.read_excel(trained.home / "rows.xlsx", engine="calamine")
+    listed = pd.read_parquet(trained.home / "rows.parquet")
     assert listed["line"].tolist() == [6, 10, 32, 33] and listed["label"].tolist()[2:] == ["=odd"] * 2

@@ -25,6 +25,7 @@ MOST_NODES_A_TREE = 80_000
 _CALIBRATION_ROWS = 6000
 _VOTES_AT_ONCE = 2**23
 _PARITY = 1e-4
+_SAFE_SUPPORT = 0.7
 
 
 class Classifier(Kind):
@@ -96,7 +97,8 @@ class Classifier(Kind):
         return answers.assign(unknown=_is_unknown(outputs, manifest))[actual.isin(manifest.labels)]
 
     def errors(self, answers: pd.DataFrame) -> np.ndarray:
-        return 1 - answers["support"].to_numpy(np.float64)
+        """A safe answer counts as none, or one fold's odd tree would pass for rows that err together."""
+        return (_SAFE_SUPPORT - answers["support"].to_numpy(np.float64)).clip(0)
 
     def score(self, evidence: Evidence) -> Score:
         return class_score(evidence)
