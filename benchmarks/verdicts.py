@@ -1,10 +1,12 @@
-"""Good and spoiled batches through the real pipeline; retrains that change only the seed; and intervals."""
+"""Good and spoiled batches through the real pipeline; retrains that change only the seed; intervals; costs."""
 
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,8 +23,10 @@ from regrow.prediction import Predictor
 from regrow.schemas.verdict import Cause
 from regrow.store.folder import ModelFolder
 from regrow.tables.options import ReadOptions
+from regrow.tasks.step import progress
 
 Result = dict[str, Any]
+_EXAMINING = ["Answering the new rows", "Examining the new rows", "Cutting the folds"]
 
 
 class Plant:
@@ -87,14 +91,47 @@ def interval(plant: Plant, seed: int) -> Result:
     return {"low": low, "fresh": fresh, "high": high, "holds": low <= fresh <= high}
 
 
+def costs(home: Path, data: Path) -> None:
+    """Within one process, so that importing the libraries hides nothing."""
+    timings = {}
+    for classes in (10, 100, 1000):
+        random, labels = np.random.default_rng(0), np.tile(np.arange(classes), 34)
+        readings = random.normal(0, 4, (classes, 20))[labels] + random.normal(size=(len(labels), 20))
+        table = pd.DataFrame(readings.round(4)).add_prefix("x").assign(target=[f"c{each}" for each in labels])
+        first, later = table[: 30 * classes], table[30 * classes :]
+        timings[f"{classes} classes"] = _timed(
+            Plant(home, History(first, later, later, [], {"target": "target"}))
+        )
+    for name in ("tennessee_eastman", "letter", "gas_sensor_drift", "power_plant", "nursery"):
+        known = history(data, name)
+        timings[name] = _timed(Plant(home, known._replace(later=known.later[:400])))
+    show("Seconds", pd.DataFrame(timings).T)
+
+
+def _timed(plant: Plant) -> Result:
+    """The quickest of three updates. Examining begins with the answers on arrival."""
+    runs = []
+    for _ in range(3):
+        plant.start(plant.history.first)
+        began: dict[str, float] = {}
+        with mock.patch.object(
+            progress, "info", lambda step, at=began: at.setdefault(step, time.perf_counter())
+        ):
+            plant.send(plant.history.later)
+        answering, examining, cutting = (began[step] for step in _EXAMINING)
+        whole = time.perf_counter() - began["Reading"]
+        runs.append({"update": whole, "answering": examining - answering, "examining": cutting - examining})
+    return min(runs, key=lambda each: each["update"])
+
+
 def main() -> None:
-    parser, parts = arguments(__doc__), ["batches", "retrains", "intervals"]
+    parser, parts = arguments(__doc__), ["batches", "retrains", "intervals", "costs"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sets", nargs="+", default=[*SETTLED_ON, *KEPT_APART])
     parser.add_argument("--seed", type=int, default=0, help="Of the splits and the spoiling.")
     options = parser.parse_args()
     results: dict[str, list[Result]] = {part: [] for part in options.parts}
-    for name in options.sets:
+    for name in options.sets if options.parts != ["costs"] else ():
         about = {"half": "settled on" if name in SETTLED_ON else "kept apart", "set": name}
         with tempfile.TemporaryDirectory() as home:
             plant = Plant(Path(home), history(options.data, name, options.seed))
@@ -107,6 +144,9 @@ def main() -> None:
                 known = history(options.data, name, seed, first_share=0.2)
                 known = known._replace(clean=pd.concat([known.later, known.clean]))
                 results["intervals"].append(about | interval(Plant(Path(home), known), seed))
+    if results.pop("costs", None) is not None:
+        with tempfile.TemporaryDirectory() as home:
+            costs(Path(home), options.data)
     tables = {part: pd.DataFrame(rows) for part, rows in results.items()}
     if "batches" in tables:
         table, summary = tables["batches"], {"right": "mean", "set": "size", "too costly": "sum"}

@@ -147,3 +147,21 @@ def test_growing_in_pieces_and_from_odd_layouts_gives_the_same_forest(monkeypatc
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         Forest(**settings).fit(X, Y)
+
+
+def test_importances_with_many_classes_are_the_gini_gains_of_the_rows():
+    X = np.random.default_rng(0).normal(size=(900, 3)).astype(np.float32)
+    y = (40 * X[:, 0] + 9 * X[:, 1]).astype(int)
+    forest, gains = Forest(1, min_samples_leaf=3, class_weight=None, random_state=0).fit(X, y), np.zeros(3)
+
+    def purity(place, rows):
+        node = forest.trees_.nodes[place]
+        own = (np.unique(y[rows], return_counts=True)[1] ** 2).sum() / len(rows)
+        if node["leaf"] < 0:
+            left = X[rows, node["feature"]] <= node["threshold"]
+            below = purity(node["child"], rows[left]) + purity(node["child"] + 1, rows[~left])
+            gains[node["feature"]] += below - own
+        return own
+
+    purity(0, np.arange(len(y)))
+    assert_allclose(forest.feature_importances_, gains / gains.sum(), rtol=1e-6)
