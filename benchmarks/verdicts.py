@@ -1,4 +1,4 @@
-"""Good and spoiled batches through the real pipeline; retrains that change only the seed; intervals; costs."""
+"""Good and spoiled batches through the real pipeline; retrains with other seeds; intervals; costs."""
 
 import shutil
 import tempfile
