@@ -56,9 +56,9 @@ class Plant:
             return "refused"
         return next((each.cause for each in verdicts if each.cause and not each.retry), "published")
 
-    def score(self) -> float:
+    def score(self, accuracy: str = "accuracy") -> float:
         scores = evaluate(Predictor(ModelFolder(self.model), ReadOptions()), Path(self.clean))
-        return scores["rmse" if self.history.is_quantity else "accuracy"]
+        return scores["rmse" if self.history.is_quantity else accuracy]
 
 
 def batches(plant: Plant, seed: int) -> Iterator[Result]:
@@ -87,7 +87,8 @@ def retrains(plant: Plant, count: int) -> Result:
 
 def interval(plant: Plant, seed: int) -> Result:
     plant.start(plant.history.first, seed)
-    (low, high), fresh = ModelFolder(plant.model).manifest().intervals["accuracy"], plant.score()
+    low, high = ModelFolder(plant.model).manifest().intervals["accuracy"]
+    fresh = plant.score("accuracy_on_known_classes")  # a label with too few rows is held, and not scored
     return {"low": low, "fresh": fresh, "high": high, "holds": low <= fresh <= high}
 
 

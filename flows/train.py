@@ -28,6 +28,7 @@ def train(
     holdout: str | None = None,
     settings: dict[str, Any] | None = None,
     dry_run: bool = False,
+    normal: str | None = None,
 ) -> Outcome:
     """Train a first version from labelled files or, with none, retrain in full from the stored rows.
 
@@ -42,8 +43,9 @@ def train(
         holdout: A labelled table for the gates, never trained on.
         settings: Changes to regrow.toml, such as {"n_estimators": 50, "gates.retention": 0.99}.
         dry_run: Give the verdict and its report, and leave the folder as it is.
+        normal: The healthy label, whose rows are held to a budget of false alarms.
     """
-    named = {"target": target, "kind": kind, "group": group, "time": time}
+    named = {"target": target, "kind": kind, "group": group, "time": time, "normal": normal}
     overrides = (settings or {}) | {name: value for name, value in named.items() if value}
     assigned = [f"{name}={value}" for name, value in (settings or {}).items()]
     command = ["train", *(files or []), *options(**named, ignore=ignore, holdout=holdout, set=assigned)]

@@ -61,6 +61,7 @@ class Evidence:
     answers: pd.DataFrame
     labels: list[str] = field(default_factory=list)
     voters: int = 0  # the trees behind each answer, where they are only some of the forest's
+    healthy: str | None = None  # the label that raises no alarm
     one_group: list[str] = field(default_factory=list)  # classes that no other group has put to the test
 
     def __len__(self) -> int:

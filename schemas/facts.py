@@ -96,3 +96,15 @@ class Window(BaseModel):
     step: float  # in seconds, or in the time column's own units
     horizon: int
     lags: dict[str, int]
+
+
+class Answering(BaseModel):
+    """How a classifier's votes become its answer."""
+
+    healthy: str | None = None  # the label that raises no alarm
+    margins: list[float] = []  # by class, under a budget: its least lead in votes over the healthy label
+    budget: float | None = None  # the share of healthy rows that may raise an alarm
+    power: float = 1  # that turns vote shares into probabilities
+    reliance: dict[str, float] = {}  # by input: a row is unknown if its missing ones' add up to 1
+    frozen_after: dict[str, int] = {}  # by input: this many equal readings count as missing
+    steady_in: dict[str, list[str]] = {}  # by input: except in a row of these classes

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from regrow.schemas.facts import Columns, Inputs, Window
+from regrow.schemas.facts import Answering, Columns, Inputs, Window
 from regrow.schemas.settings import Recipe
 from regrow.schemas.verdict import Gate, Interval, Score
 
@@ -22,6 +22,7 @@ class Manifest(Inputs):
     unproven: list[str] = Field(default_factory=list)
     window: Window | None
     stages: dict[str, dict[str, Any]]
+    answering: Answering = Field(default_factory=Answering)
     novelty_threshold: float | None
     outlier_threshold: float | None
     profile: str

@@ -96,7 +96,14 @@ class ForestSettings(Section):
     alpha: Positive | None = setting(None, "nonlinear: the ridge penalty. Unset, it is chosen.")
 
 
-class Recipe(ForestSettings, DataSettings, Roles):
+class AlarmSettings(Section):
+    normal: str | None = setting(
+        None, "The healthy label. It makes `false_alarm_rate` a budget for its rows."
+    )
+    alarm_after: Count = setting(1, "An alarm needs a fault, or unknown, on this many rows running.")
+
+
+class Recipe(AlarmSettings, ForestSettings, DataSettings, Roles):
     """Everything that shapes a model. A change to any of it calls for a full retrain."""
 
     kind: str = setting("extra-trees", 'The forest: "extra-trees", "nonlinear" or "id3".')
@@ -133,7 +140,7 @@ class Settings(Recipe):
         10, "A new label waits until it has this many rows."
     )
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] = setting(
-        0.01, "The share of known readings that may be flagged unknown."
+        0.01, "The share of known rows that may be unknown; with `normal`, of healthy rows that may alarm."
     )
     coverage: Annotated[float, Field(gt=0, lt=1)] = setting(
         0.9, "Regression: what the intervals should cover."
@@ -149,6 +156,10 @@ class Settings(Recipe):
     @property
     def folds(self) -> int:
         return min(round(1 / self.holdout_share), _MOST_FOLDS)
+
+    @property
+    def budget(self) -> float | None:
+        return self.false_alarm_rate if self.normal else None
 
     @property
     def recipe(self) -> Recipe:

@@ -51,7 +51,7 @@ def assemble(
     rows.loc[trains, "fold"] = _folds(
         snapshot, ledger[trains], numbers if trains.all() else numbers[trains], kept
     )
-    rows["recording"] = recordings(rows.assign(clock=rows["time"] if settings.time else 0), numbers)
+    rows["recording"] = recordings(classes, rows["time"].fillna(0).to_numpy(), numbers)
     margin = window.horizon + max(window.lags.values()) - 1 if window else 0
     order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
     rows["left_out"] = left_out(rows["fold"].to_numpy(), order, margin)

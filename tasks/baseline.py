@@ -8,7 +8,7 @@ import pandas as pd
 
 from regrow.kinds.registry import kind_of
 from regrow.prediction import run_onnx
-from regrow.preprocessing.labels import renamed, replaced
+from regrow.preprocessing.labels import healthy_label, renamed, replaced
 from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
@@ -30,6 +30,12 @@ def load_baseline(snapshot: Snapshot) -> Baseline | None:
     if published.folds != snapshot.settings.folds:
         return _refit(snapshot, None)
     stored = VersionRows.read(snapshot.read(ROWS))
+    # A budget costs recall, and that is the person's choice. So both versions are held to the same one.
+    if (published.settings.normal, published.answering.budget) != (
+        snapshot.settings.normal,
+        snapshot.settings.budget,
+    ):
+        return _refit(snapshot, pd.Series(stored.folds, stored.trained))
     evidence = Evidence(read_evidence(snapshot.read(EVIDENCE)), published.labels)
     return Baseline(pd.Series(stored.folds, stored.trained), _renamed(snapshot, evidence))
 
@@ -70,14 +76,19 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
     actual = kind.targets(rows, as_published).iloc[inputs.index]
     answers = kind.on_arrival(run_onnx(snapshot.read("model.onnx"), inputs, published), actual, published)
     runs = stretches(kind.errors(answers), as_published.iloc[answers.index])
-    return _renamed(snapshot, Evidence(answers.assign(stretch=runs), published.labels))
+    return _renamed(
+        snapshot,
+        Evidence(answers.assign(stretch=runs), published.labels, healthy=published.answering.healthy),
+    )
 
 
 @task(name="Refitting the published rows, to compare like with like")
 def _refit(snapshot: Snapshot, kept: pd.Series | None) -> Baseline:
     published = snapshot.published
     assert published
-    then = snapshot.as_published()
+    then, normal = snapshot.as_published(), snapshot.settings.normal
+    normal = normal if healthy_label(published.labels, normal) else None
+    then = replace(then, settings=then.settings.model_copy(update={"normal": normal}))
     dataset = assemble(then, published.columns, kept, VersionRows.read(snapshot.read(ROWS)).accepted)
     model = train(dataset, *select(dataset, then.settings, published))
     evidence = replace(model.evidence, answers=model.kind.stored(None, model.evidence, []))

@@ -1,5 +1,6 @@
 """Write a model as ONNX, in the first profile that fits the device."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from regrow.errors import InputError
@@ -51,10 +52,14 @@ def device_profiles(device: DeviceSettings) -> list[str]:
 @task(name="Exporting")
 def export(dataset: Dataset, model: Model) -> Candidate:
     """If no profile fits, the one that comes nearest."""
+    model = replace(
+        model,
+        answering=model.kind.watching(model.answering, model.forest, model.chain, dataset, model.labels),
+    )
     some, forest, tried = dataset.sample(_CHECKED_ROWS), model.shipped, []
     for profile in device_profiles(model.settings.device):
         graph = Graph()
-        model.kind.to_onnx(graph, forest, model.chain.to_onnx(graph), profile, model.labels)
+        model.kind.to_onnx(graph, forest, model.chain, profile, model.labels, model.answering)
         content = graph.model().SerializeToString()
         gates = _device_gates(model, some, content, profile)
         load = max(((gate.after or 0) / (gate.before or 1) for gate in gates), default=0)
@@ -63,7 +68,7 @@ def export(dataset: Dataset, model: Model) -> Candidate:
             break
     best = min(tried, key=lambda each: each.load)
     outputs = run_onnx(best.onnx, some.inputs, model.chain.inputs)
-    agree = model.kind.agrees(forest, model.examples(some), model.labels, outputs)
+    agree = model.kind.agrees(forest, model.examples(some), model.labels, model.answering, outputs)
     detail = "the ONNX file agrees with its forest"
     parity = Gate(
         code=Check.EXPORT,
@@ -107,7 +112,13 @@ def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> 
 
 def _manifest_allowance_mb(model: Model, dataset: Dataset) -> float:
     """The manifest joins the file after the gates, because it records them. This is more than it takes."""
-    parts = [model.chain.inputs, *model.chain.stages.values(), *[dataset.columns] * 2, model.settings]
+    parts = [
+        model.chain.inputs,
+        *model.chain.stages.values(),
+        *[dataset.columns] * 2,
+        model.settings,
+        model.answering,
+    ]
     described = sum(len(part.model_dump_json().encode()) for part in parts)
     labels = "".join(model.labels).encode()
     return (1.5 * described + 4 * len(labels) + 350 * len(model.labels) + 4000) / 1e6

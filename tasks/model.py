@@ -12,6 +12,7 @@ from regrow.kinds.registry import kind_of
 from regrow.rules.chance import stretches
 from regrow.rules.folds import has_one_group
 from regrow.schemas.dataset import Dataset, Evidence
+from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest, Method
 from regrow.schemas.settings import Recipe, Settings
 from regrow.stages.chain import Chain
@@ -30,6 +31,7 @@ class Model:
     trained: np.ndarray  # row ids, in the order that the forest met them
     chosen: dict[str, Any]  # parameters that training chose
     chosen_on: int  # how many rows there were then
+    answering: Answering = field(default_factory=Answering)
     evidence: Evidence = field(default_factory=lambda: Evidence(pd.DataFrame()))
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
@@ -50,7 +52,7 @@ class Model:
     def judged_on(self, examples: Examples) -> Self:
         """Calibrated, and with its evidence."""
         rows, settings = examples.rows, self.settings
-        answers = self.kind.judge(self.forest, examples, self.labels, settings)
+        answers, answering = self.kind.judge(self.forest, examples, self.labels, settings)
         alone = has_one_group(rows) | bool(settings.lags)
         runs = stretches(
             self.kind.errors(answers),
@@ -59,8 +61,18 @@ class Model:
         )
         lone = rows.loc[alone, "label"].unique() if settings.group and not settings.lags else []
         voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
-        evidence = Evidence(answers.assign(fold=rows["fold"], stretch=runs), self.labels, voters, list(lone))
-        return replace(self, evidence=evidence)
+        evidence = Evidence(
+            answers.assign(fold=rows["fold"], stretch=runs),
+            self.labels,
+            voters,
+            answering.healthy,
+            list(lone),
+        )
+        return replace(
+            self,
+            evidence=evidence,
+            answering=self.answering.model_copy(update=answering.model_dump(exclude_unset=True)),
+        )
 
 
 def folds_of(dataset: Dataset) -> Folds:

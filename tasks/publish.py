@@ -110,6 +110,7 @@ def _manifest(snapshot: Snapshot, trial: Trial, overruled: str | None) -> Manife
         not_learned=not_learned,
         unproven=unproven,
         window=dataset.window,
+        answering=model.answering,
         novelty_threshold=getattr(model.forest, "novelty_threshold_", None),
         outlier_threshold=getattr(model.forest, "outlier_threshold_", None),
         profile=profile,

@@ -6,6 +6,7 @@ import numpy as np
 
 from regrow.kinds.registry import kind_of
 from regrow.schemas.dataset import Dataset
+from regrow.schemas.facts import Answering
 from regrow.stages.chain import Chain
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import FOREST, ROWS, VersionRows
@@ -29,18 +30,21 @@ def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
         return None
     forest = stored_forest(published, snapshot.read(FOREST), settings.n_jobs)
     chain, chosen = Chain.of(published), published.forest
-    return Model(
+    model = Model(
         settings, chain, forest, published.labels, "increment", stored.trained, chosen, published.chosen_on
     )
+    return replace(model, answering=published.answering)
 
 
 @task(name="Growing the forest")
 def increment(dataset: Dataset, model: Model) -> Model:
     fresh = dataset.where(dataset.rows["trains"] & ~dataset.rows.index.isin(model.trained))
+    labels = model.kind.labels(dataset.training.rows["target"], model.labels)
     model = replace(
         model,
+        answering=model.answering if labels == model.labels else Answering(),  # it may rest on other sensors
         chain=model.chain.extended(fresh.inputs),
-        labels=model.kind.labels(dataset.training.rows["target"], model.labels),
+        labels=labels,
         trained=np.concatenate([model.trained, fresh.rows.index]),
     )
     if len(fresh.rows):

@@ -13,7 +13,7 @@ from regrow.preprocessing.labels import renamed
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Dataset
 from regrow.schemas.manifest import Manifest
-from regrow.schemas.settings import Settings, differences
+from regrow.schemas.settings import AlarmSettings, Settings, differences
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
 from regrow.tasks.model import Model, folds_of, new_forest, trees_to_grow
@@ -41,7 +41,7 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
     # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
     if (
         published
-        and set(changed) <= {"random_state"}
+        and set(changed) <= {"random_state", *AlarmSettings.model_fields}
         and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
     ):
         model = replace(model, chosen=published.forest, chosen_on=chosen_on)

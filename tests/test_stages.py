@@ -59,7 +59,7 @@ def awkward(chain, offset):
 def test_the_graph_equals_numpy(settings, offset):
     chain = fitted(table(offset=offset), **settings)
     graph = Graph()
-    graph.output("features", chain.to_onnx(graph), np.float64, ["rows", None])
+    graph.output("features", chain.to_onnx(graph).numbers, np.float64, ["rows", None])
     rows = awkward(chain, offset)
     features = run_onnx(graph.model().SerializeToString(), rows, chain.inputs)["features"]
     np.testing.assert_array_equal(features, chain.transform(rows))

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from regrow.prediction import Predictor
-from regrow.preprocessing.labels import is_healthy
 from regrow.rules.scores import is_right
 from regrow.schemas.settings import differences
 from regrow.store.folder import ModelFolder
@@ -21,7 +20,6 @@ def compare(folder: ModelFolder, versions: tuple[int, int]) -> dict[str, Any]:
     old, new = (VersionRows.read(folder.read(ROWS, each)).accepted for each in versions)
     recalls = [_recalls(folder, each) for each in versions]
     labels = list(dict.fromkeys([*before.labels, *after.labels]))
-    healthy = next(filter(is_healthy, labels), None)
     return {
         "versions": list(versions),
         "added": _by_file(folder, np.setdiff1d(new, old)),
@@ -32,7 +30,7 @@ def compare(folder: ModelFolder, versions: tuple[int, int]) -> dict[str, Any]:
         },
         "score": {name: [each.score.get(name) for each in manifests] for name in after.score},
         "recall": {label: [each.get(label) for each in recalls] for label in labels},
-        "false_alarms": healthy and [1 - each[healthy] if healthy in each else None for each in recalls],
+        "false_alarms": [each.score.get("false_alarms") for each in manifests],
     }
 
 

@@ -14,7 +14,10 @@ def evaluate(predictor: Predictor, path: Path) -> dict[str, Any]:
     manifest, scored, received = predictor.manifest, [], 0
     for chunk in predictor.read(path, labelled=True):
         actual = predictor.kind.actual(chunk.raw, manifest)
-        scored.append(predictor.answer(chunk).assign(actual=actual)[actual.notna() & chunk.whole])
+        answers = predictor.answer(chunk).assign(actual=actual)
+        if "alarm" in answers and (seconds := predictor.seconds(chunk.raw)) is not None:
+            answers = answers.assign(seconds=seconds, machine=predictor.machines(chunk.raw))
+        scored.append(answers[actual.notna() & chunk.whole])
         received += len(chunk.raw)
     answers = pd.concat(scored, ignore_index=True)
     if answers.empty:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.runner import Sensors, Watch
 from regrow.export.runtime import open_session
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import require_columns, typed
@@ -62,6 +63,7 @@ class Predictor:
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
         self._session = _Session(folder.read("model.onnx", version), self.manifest)
+        self._watch, self._sensors = Watch(), Sensors(self.manifest.model_dump())
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
         """A file in pieces. In a labelled series, each row gets the window that forecasts it."""
@@ -91,6 +93,13 @@ class Predictor:
         has_target = manifest.settings.target in raw and not manifest.window
         actual = self.kind.actual(raw, manifest).to_numpy() if has_target else None
         columns = self.kind.predictions(self._session.run(chunk.inputs), manifest, actual)
+        if "unknown" in columns:
+            X = chunk.inputs[[each.name for each in manifest.numeric_inputs]].to_numpy(np.float64)
+            with np.errstate(over="ignore"):
+                X = X.astype(manifest.input_type)
+            labels = np.asarray(columns["prediction"], object)
+            columns |= self._watch.answers(self._sensors, X, labels, columns["unknown"], self.machines(raw))
+            columns["faulty_sensors"] = pd.array(columns["faulty_sensors"], "str")
         if window := manifest.window:
             due = self._times(raw) + window.step * window.horizon
             is_number = self.folder.catalog.survey and self.folder.catalog.survey.numbered_time
@@ -107,6 +116,19 @@ class Predictor:
             answers = self.answer(chunk)
             taken = {name: f"{name} (input)" for name in answers if name in chunk.raw}
             yield pd.concat([chunk.raw.rename(columns=taken), answers], axis=1)
+
+    def machines(self, raw: pd.DataFrame) -> np.ndarray:
+        group = self.manifest.settings.group
+        return to_text(raw[group]).to_numpy(str) if group in raw else np.zeros(len(raw), bool)
+
+    def seconds(self, raw: pd.DataFrame) -> np.ndarray | None:
+        """Each row's time, if the file has dates in its --time column."""
+        survey = self.folder.catalog.survey
+        return (
+            self._times(raw)
+            if self.manifest.settings.time in raw and survey and not survey.numbered_time
+            else None
+        )
 
     def _times(self, raw: pd.DataFrame) -> np.ndarray:
         return to_times(raw[self.manifest.settings.time], self.options.day_first)

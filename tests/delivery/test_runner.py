@@ -37,11 +37,17 @@ def test_readings_go_by_name_and_gaps_are_passed_on(deliver, start):
         "prediction": "hot",
         "confidence": pytest.approx(1 / (1 + math.exp(-1))),
         "unknown": False,
+        "faulty_sensors": "",
     }
     for gap in (None, " NA ", math.nan, *GAP_WORDS):
         assert runner.predict({"heat": gap, "pressure": gap, "valve": gap})["prediction"] == "ok"
     assert runner.predict({"heat": 0, "pressure": 0, "valve": " zu ü "})["prediction"] == "hot"
-    assert runner.predict_many([]) == {"prediction": [], "confidence": [], "unknown": []}
+    assert runner.predict_many([]) == {
+        "prediction": [],
+        "confidence": [],
+        "unknown": [],
+        "faulty_sensors": [],
+    }
 
 
 @pytest.mark.parametrize(("threshold", "unknown"), [(5.0, [False, True]), (None, [False, False])])
@@ -191,9 +197,9 @@ def run_script(python, bundle, text):
 def test_the_shipped_script_answers_a_csv(deliver, python):
     done = run_script(python, deliver(1), "id,valve,pressure,heat\na,open,9,10\n\nb,zu ü,,\n")
     assert done.stdout.splitlines() == [
-        "id,valve,pressure,heat,prediction,confidence,unknown",
-        "a,open,9,10,ok,0.5,True",
-        "b,zu ü,,,hot,1.0,False",
+        "id,valve,pressure,heat,prediction,confidence,unknown,faulty_sensors",
+        "a,open,9,10,ok,0.5,True,",
+        "b,zu ü,,,hot,1.0,False,heat: missing; pressure: missing",
     ]
 
 

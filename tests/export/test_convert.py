@@ -94,13 +94,11 @@ def test_readings_too_fine_for_float32_are_taken_as_float64(run, kind, profile):
 
 
 @classifiers
-def test_within_a_larger_graph_under_other_labels(run, kind):
+def test_within_a_larger_graph(run, kind):
     X, y = readings()
     forest, graph = fitted(kind, X, y), Graph()
-    add_estimator(graph, forest, graph.input("X", np.float64, ["rows", 4]), "fast", labels=["a", "b", "c"])
-    assert run(graph.model(), X=X.astype(np.float64))["label"].tolist() == [
-        "abc"[each] for each in forest.predict(X)
-    ]
+    add_estimator(graph, forest, graph.input("X", np.float64, ["rows", 4]), "fast")
+    assert run(graph.model(), X=X.astype(np.float64))["label"].tolist() == forest.predict(X).tolist()
 
 
 @profiles

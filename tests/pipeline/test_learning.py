@@ -110,9 +110,9 @@ def test_a_rare_fault_is_not_drowned_by_normal_running(plant):
 def test_the_export_gate_catches_a_file_that_disagrees_with_its_forest(trained, monkeypatch):
     from regrow.export import convert
 
-    honest = convert.add_estimator
-    swapped = lambda graph, forest, X, profile, labels: honest(graph, forest, X, profile, labels[::-1])  # noqa: E731
-    monkeypatch.setattr(convert, "add_estimator", swapped)
+    honest = convert.add_classifier
+    fewer = lambda graph, forest, X, profile: honest(graph, forest.first_trees(1), X, profile)  # noqa: E731
+    monkeypatch.setattr(convert, "add_classifier", fewer)
     assert "fault in regrow" in trained.run("train", status=3).out
     assert "cannot be overruled" in trained.run("promote", "--reason", "trying", status=2).err
 

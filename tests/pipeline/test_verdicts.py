@@ -201,3 +201,12 @@ def test_small_files_of_wrong_labels_are_held_even_by_a_forest_that_is_never_sur
     for seed in range(1, 6):
         plant.update(faint(5, seed).assign(fault=lambda table: np.roll(table.fault, 5)), status=3)
         plant.update(faint(5, 10 + seed))
+
+
+def test_a_column_that_rests_at_zero_between_spells_is_not_frozen(plant):
+    table = curve()
+    plant.train(
+        table.assign(rain=np.where(table.index % 100 < 12, table.index % 100, 0)), "--kind", "nonlinear"
+    )
+    plant.update(curve(seed=1).assign(rain=0))
+    assert "'rain' is frozen at 7" in plant.update(curve(seed=2).assign(rain=7), status=3).out

@@ -83,8 +83,6 @@ def _show(found: Mapping[str, Any]) -> None:
             ["setting", "before", "after"], ((name, *pair) for name, pair in found["settings"].items())
         )
     scores = [(SCORES[name][0], *figures(pair, SCORES[name][1])) for name, pair in found["score"].items()]
-    if found["false_alarms"]:
-        scores.append(("healthy rows called a fault", *figures(found["false_alarms"])))
     show_table(["score", "before", "after"], scores)
     if found["recall"]:
         show_table(

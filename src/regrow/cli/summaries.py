@@ -11,10 +11,17 @@ _MOST_CLASSES_IN_A_MATRIX = 30
 SCORES = {
     "accuracy": ("accuracy", ".2%"),
     "balanced_accuracy": ("balanced accuracy", ".2%"),
+    "false_alarms": ("healthy rows called a fault", ".2%"),
     "rmse": ("RMSE", ".4g"),
     "mae": ("mean absolute error", ".4g"),
     "r2": ("R2", ".4f"),
     "interval_coverage": ("intervals cover", ".1%"),
+}
+_ALARMS = {
+    "false_alarm_rate": (".2%", "of the healthy rows"),
+    "false_alarms_per_day": (".3g", "a day in healthy running"),
+    "detection_rate": (".1%", "of the fault rows"),
+    "detection_delay_seconds": (",.0f", "s from a fault's start, as a median"),
 }
 
 
@@ -69,6 +76,12 @@ def show_scores(scores: Mapping[str, Any]) -> None:
     if "confusion" not in scores:
         return
     say(f"Flagged unknown: {scores['flagged_unknown']:.1%}.")
+    if alarms := [
+        f"{scores[name]:{form}} {what}"
+        for name, (form, what) in _ALARMS.items()
+        if scores.get(name) is not None
+    ]:
+        say(f"Alarms: {'; '.join(alarms)}.")
     if scores["unlearned_classes"]:
         known = scores["accuracy_on_known_classes"]
         rest = "" if known is None else f" On the classes it has, accuracy is {known:.2%}."

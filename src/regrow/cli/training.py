@@ -20,6 +20,9 @@ def train(
         str | None, typer.Option(metavar="COL", help="Names each row's machine, run or recording.")
     ] = None,
     time: Annotated[str | None, typer.Option(metavar="COL", help="Has each row's time.")] = None,
+    normal: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The healthy label: hold false alarms to a budget.")
+    ] = None,
     holdout: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
@@ -42,6 +45,7 @@ def train(
         ignore=ignore,
         group=group,
         time=time,
+        normal=normal,
         holdout=holdout and absolute(holdout),
         settings=settings,
         dry_run=dry_run,

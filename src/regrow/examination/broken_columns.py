@@ -18,6 +18,7 @@ _RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
 _STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
 _SWAP_FITS = 4.0  # times better
 _EMPTIED = 0.75  # of the rows, beyond the stored share of gaps
+_RESTING = 0.9  # of the stored rows
 _FROZEN_SHARE, _FROZEN_BY_CHANCE = 0.25, 1e-6
 
 
@@ -135,9 +136,9 @@ def _frozen(file: Sample, stored: Sample) -> Iterator[tuple[str, str]]:
     repeats = (ours == ours.shift()).to_numpy()
     for place in np.flatnonzero(repeats.sum(axis=0) >= max(_FEWEST_ROWS - 1, _FROZEN_SHARE * len(ours))):
         name, runs = ours.columns[place], np.bincount(np.cumsum(~repeats[:, place]))
-        if runs.max() < _FROZEN_SHARE * len(ours):
+        value, stays = ours[name].tolist()[runs[: runs.argmax()].sum()], theirs[name] == theirs[name].shift()
+        if runs.max() < _FROZEN_SHARE * len(ours) or _rests_at(value, theirs[name]):
             continue
-        stays = theirs[name] == theirs[name].shift()
         # The stored rows are a sample, so each step between them stands for several.
         step = np.median(np.diff(theirs.index))
         longest = stays.groupby([bands, (~stays).cumsum()]).sum().groupby(level=0).max() * step + 1
@@ -146,5 +147,11 @@ def _frozen(file: Sample, stored: Sample) -> Iterator[tuple[str, str]]:
         )
         by_chance = len(ours) * max(usual_share, 1 / len(stays)) ** (runs.max() - 1)
         if runs.max() >= 3 * usual_run and by_chance < _FROZEN_BY_CHANCE:
-            value = ours[name].tolist()[runs[: runs.argmax()].sum()]
             yield name, f"is frozen at {value!r} for {runs.max():,} rows"
+
+
+def _rests_at(value: object, cells: pd.Series) -> bool:
+    """Whether a column leaves this value only rarely, or in spells, as rainfall leaves zero."""
+    there = (cells == value).to_numpy()
+    in_spells = (there[:-1] & ~there[1:]).mean() < there.mean() * (1 - there.mean()) / 2
+    return bool(there.mean() > (0.5 if in_spells else _RESTING))

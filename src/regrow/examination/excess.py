@@ -15,8 +15,14 @@ def allowed(usual: np.ndarray | float, rise: float, margin: float) -> np.ndarray
     return np.minimum(usual + rise * usual * (1 - usual) + margin, 1)
 
 
-def is_excess(doubted: pd.Series, stretch: pd.Series, share: np.ndarray | float, tests: int = 1) -> bool:
-    worth = min(len(doubted), _ROWS_A_STRETCH * stretch.nunique())
+def is_excess(
+    doubted: pd.Series,
+    stretch: pd.Series,
+    share: np.ndarray | float,
+    tests: int = 1,
+    most: int = _ROWS_A_STRETCH,
+) -> bool:
+    worth = min(len(doubted), most * stretch.nunique())
     return bool(
         doubted.any()
         and scipy.special.bdtrc(int(doubted.mean() * worth + 0.5) - 1, worth, share) < _CHANCE / tests

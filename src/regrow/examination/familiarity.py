@@ -50,9 +50,16 @@ class Surroundings:
 
     @cached_property
     def _scales(self) -> tuple[np.ndarray, np.ndarray]:
-        features = self.features(self.stored.inputs)
-        spread = features.std(axis=0)
-        return features.mean(axis=0), np.where(spread > 0, spread, np.inf)
+        spread = self._stored_features.std(axis=0)
+        return self._stored_features.mean(axis=0), np.where(spread > 0, spread, np.inf)
+
+    @cached_property
+    def _stored_features(self) -> np.ndarray:
+        return self.features(self.stored.inputs)
+
+    def _points(self, rows: Sample) -> np.ndarray:
+        features = self._stored_features if rows.inputs is self.stored.inputs else self.features(rows.inputs)
+        return ((features - self._scales[0]) / self._scales[1]).clip(-1e6, 1e6)
 
     @cached_property
     def _reach(self) -> float:
@@ -63,10 +70,7 @@ class Surroundings:
 
     def _nearest(self, rows: Sample, others: Sample, bands: np.ufunc | None = None) -> np.ndarray:
         """The squared distance to the nearest other row, among those whose band compares so."""
-        centre, scale = self._scales
-        ours, theirs = (
-            ((self.features(each.inputs) - centre) / scale).clip(-1e6, 1e6) for each in (rows, others)
-        )
+        ours, theirs = self._points(rows), self._points(others)
         allowed = rows.answers.index.to_numpy()[:, None] != others.answers.index.to_numpy()
         if bands:
             allowed &= bands(rows.bands[:, None], others.bands)

@@ -5,7 +5,8 @@ import pandas as pd
 from regrow.examination.excess import allowed, is_excess, is_lower, pooled
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
-from regrow.preprocessing.labels import is_healthy
+from regrow.preprocessing.labels import healthy_label
+from regrow.schemas.settings import Settings
 from regrow.schemas.verdict import Cause, Check, Gate
 from regrow.wording import counted, shortened
 
@@ -25,6 +26,8 @@ def wrong_labels(
     label gets almost no votes, and its neighbour in the file does not share it.
     """
     file = around.file.answers
+    if not _is_wrong(file).any():
+        return None, _is_wrong(file)
     sure, were_sure = (_is_sure(each, evidence) for each in (file, evidence))
     contradicted = around.unvouched(around.familiar(sure & _is_wrong(file)))
     strays = around.unvouched(around.lonely(_is_unsupported(file, evidence)))
@@ -49,12 +52,15 @@ def wrong_labels(
     return _finding(Cause.WRONG_LABELS, Check.LABELS, file[listed], len(file)), doubted
 
 
-def missed_faults(around: Surroundings, evidence: pd.DataFrame, false_alarm_rate: float) -> Finding | None:
+def missed_faults(around: Surroundings, evidence: pd.DataFrame, settings: Settings) -> Finding | None:
     """Rows labelled healthy that would have raised an alarm, however unfamiliar they are."""
     file = around.file.answers
-    healthy = [label for label in file["actual"].unique() if is_healthy(label)]
+    healthy = [label for label in file["actual"].unique() if healthy_label([label], settings.normal)]
     rows, usually = file["actual"].isin(healthy), _is_wrong(evidence)[evidence["actual"].isin(healthy)].mean()
-    for alarms, usual in ((file["unknown"], false_alarm_rate), (~file["predicted"].isin(healthy), usually)):
+    for alarms, usual in (
+        (file["unknown"], settings.false_alarm_rate),
+        (~file["predicted"].isin(healthy), usually),
+    ):
         alarms = around.unvouched(rows & alarms)
         if is_excess(alarms[rows], file["stretch"][rows], allowed(usual, 1, _MARGIN)):
             found = file.assign(predicted=file["predicted"].mask(file["unknown"]))[alarms]

@@ -13,6 +13,7 @@ _FAR = 0.97  # the quantile of the evidence's errors, beyond which a target is f
 _SCALE_JUMP = 5.0  # times the stored targets' range: no drift in the readings explains that
 _ABRUPT = 0.9  # the same, for an error's jump from its neighbours' in a series
 _MARGIN, _RUN_MARGIN = 0.04, 0.1  # a series' periods differ more than samples do
+_JUMPS_A_STRETCH = 32  # rows; a stretch's errors move together, but their jumps much less
 _NEARBY = 9  # rows of a series
 
 
@@ -29,7 +30,7 @@ def wrong_targets(
     far_off, doubted = around.unvouched(far_off), around.unvouched(far_off | abrupt)
     share = allowed(1 - (_ABRUPT if in_time else _FAR), 1, _MARGIN)
     held = is_excess(far_off, file["stretch"], allowed(1 - _FAR, 1, _RUN_MARGIN if in_time else _MARGIN))
-    held |= is_excess(doubted, file["stretch"], share)
+    held |= is_excess(doubted, file["stretch"], share, most=_JUMPS_A_STRETCH)
     if not (held or (len(earlier) and doubted.any() and is_excess(*pooled(doubted, earlier), share))):
         return None, doubted
     found = file[doubted]

@@ -56,23 +56,28 @@ def to_onnx(estimator: Forest, profile: str = DEFAULT, *, novelty: bool = True) 
         readings = _add_readings(graph, estimator, _add_input(graph, estimator))
     else:
         readings = _Readings(_add_input(graph, estimator), estimator.n_features_in_)
-    shares = _add_vote(graph, estimator, readings, profile, None)
+    shares = _add_vote(graph, estimator, readings, profile)
     if novelty:
         _add_novelty(graph, estimator, readings, shares)
     return graph.model()
 
 
-def add_estimator(
-    graph: Graph, estimator: Any, features: str, profile: str, labels: Sequence[str] | None = None
-) -> None:
-    """Add the forest and its outputs. `features` is float64 [rows, features]; `labels` replace `classes_`."""
+def add_estimator(graph: Graph, estimator: Any, features: str, profile: str) -> None:
+    """Add the forest and its outputs. `features` is float64 [rows, features]."""
     if is_classifier(estimator):
         readings = _add_readings(graph, estimator, features)
-        _add_novelty(graph, estimator, readings, _add_vote(graph, estimator, readings, profile, labels))
+        _add_novelty(graph, estimator, readings, _add_vote(graph, estimator, readings, profile))
     else:
         from regrow.export.regression import add_regressor
 
         add_regressor(graph, estimator, features, _encoding(profile).find_leaves)
+
+
+def add_classifier(graph: Graph, estimator: Any, features: str, profile: str) -> tuple[str, str]:
+    """The forest without its outputs. Gives the vote shares and the novelty."""
+    readings = _add_readings(graph, estimator, features)
+    shares = _add_shares(graph, estimator, readings, profile)
+    return shares, add_novelty(graph, estimator, readings.name, shares)
 
 
 def is_id3(estimator: Forest) -> bool:
@@ -103,22 +108,23 @@ def _add_readings(graph: Graph, estimator: Any, features: str) -> _Readings:
     return _Readings(graph.cast(features, np.float32), estimator.n_features_in_)
 
 
-def _add_vote(
-    graph: Graph, estimator: Any, readings: _Readings, profile: str, labels: Sequence[str] | None
-) -> str:
+def _add_vote(graph: Graph, estimator: Any, readings: _Readings, profile: str) -> str:
     """Add the outputs `label` and `probabilities`, and give the latter."""
-    names = label_array(estimator.classes_ if labels is None else labels)
-    voters = Voters(
-        estimator.trees_, estimator.votes_, _leaf_rows(estimator), readings.width, len(estimator.classes_)
-    )
-    shares = _encoding(profile).vote_shares(graph, voters, readings.name)
-    shares = graph.rename_last(shares, "probabilities")
+    names = label_array(estimator.classes_)
+    shares = graph.rename_last(_add_shares(graph, estimator, readings, profile), "probabilities")
     label = graph.op("ArgMax", shares, axis=1, keepdims=0)
     if names.dtype != np.int64 or (names != np.arange(len(names))).any():
         label = graph.op("Gather", names, label)
     graph.output("label", label, names.dtype, ["rows"])
     graph.output("probabilities", shares, np.float32, ["rows", len(names)])
     return shares
+
+
+def _add_shares(graph: Graph, estimator: Any, readings: _Readings, profile: str) -> str:
+    voters = Voters(
+        estimator.trees_, estimator.votes_, _leaf_rows(estimator), readings.width, len(estimator.classes_)
+    )
+    return _encoding(profile).vote_shares(graph, voters, readings.name)
 
 
 def _leaf_rows(estimator: Any) -> np.ndarray:

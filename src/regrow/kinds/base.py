@@ -13,10 +13,12 @@ import pandas as pd
 from regrow.errors import InputError
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
-from regrow.schemas.dataset import Evidence
+from regrow.schemas.dataset import Dataset, Evidence
+from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import ForestSettings, Recipe, Settings
 from regrow.schemas.verdict import Gate, Score, Trade
+from regrow.stages.chain import Chain
 from regrow.wording import listed
 
 if TYPE_CHECKING:
@@ -81,13 +83,23 @@ class Kind(ABC):
         """`names` has the input behind each feature."""
         return Review({}, [])
 
-    def to_onnx(self, graph: "Graph", forest: Any, features: str, profile: str, labels: list[str]) -> None:
+    def watching(
+        self, answering: Answering, forest: Any, chain: Chain, dataset: Dataset, labels: list[str]
+    ) -> Answering:
+        """With what a device needs to tell that its sensors have failed."""
+        return answering
+
+    def to_onnx(
+        self, graph: "Graph", forest: Any, chain: Chain, profile: str, labels: list[str], answering: Answering
+    ) -> None:
         from regrow.export.convert import add_estimator
 
-        add_estimator(graph, forest, features, profile, labels or None)
+        add_estimator(graph, forest, chain.to_onnx(graph).numbers, profile)
 
     @abstractmethod
-    def agrees(self, forest: Any, examples: Examples, labels: list[str], outputs: Outputs) -> np.ndarray:
+    def agrees(
+        self, forest: Any, examples: Examples, labels: list[str], answering: Answering, outputs: Outputs
+    ) -> np.ndarray:
         """For each row, whether the ONNX file answered as its forest does."""
 
     # The target.
@@ -127,8 +139,10 @@ class Kind(ABC):
     # Evidence and verdicts.
 
     @abstractmethod
-    def judge(self, forest: Any, examples: Examples, labels: list[str], settings: Settings) -> pd.DataFrame:
-        """Calibrate the forest on these rows' out-of-fold answers, and give the answers, as in `Evidence`."""
+    def judge(
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+    ) -> tuple[pd.DataFrame, Answering]:
+        """Calibrate the forest on these rows' out-of-fold answers, and give them, as in `Evidence`."""
 
     @abstractmethod
     def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:
@@ -196,4 +210,4 @@ class Kind(ABC):
 
     @abstractmethod
     def evaluation(self, answers: pd.DataFrame, manifest: Manifest) -> dict[str, Any]:
-        """What `evaluate` reports, from `predictions` and the `actual` targets."""
+        """What `evaluate` reports, from `predict`'s columns, the `actual` targets and any `seconds`."""

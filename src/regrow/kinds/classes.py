@@ -1,28 +1,39 @@
 """What all kinds that predict classes have in common."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from regrow.alarms import sensors
+from regrow.alarms.confidence import fit_power, sharpened
+from regrow.alarms.margins import decide, decide_across_folds, fit_margins
+from regrow.alarms.outputs import add_outputs
+from regrow.alarms.rates import alarm_rates
+from regrow.errors import InputError
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
 from regrow.examination.screening import classes_told
 from regrow.examination.wrong_labels import missed_faults, wrong_labels
 from regrow.kinds.base import Examples, Kind, Outputs, Review
-from regrow.preprocessing.labels import renamed, respelt
+from regrow.preprocessing.labels import healthy_label, renamed, respelt
 from regrow.rules import blame, class_gates, targets
 from regrow.rules.scores import class_score, recalls
 from regrow.sampling import thinned
-from regrow.schemas.dataset import Evidence
+from regrow.schemas.dataset import Dataset, Evidence
+from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import Recipe, Settings
 from regrow.schemas.verdict import Gate, Score, Trade
+from regrow.stages.chain import Chain
 from regrow.wording import listed
 
+if TYPE_CHECKING:
+    from regrow.export.graph import Graph
+
 MOST_NODES_A_TREE = 80_000
-_CALIBRATION_ROWS = 6000
+_CALIBRATION_ROWS, _POWER_ROWS = 6000, 3000
 _VOTES_AT_ONCE = 2**23
 _PARITY = 1e-4
 _SAFE_SUPPORT = 0.7
@@ -46,10 +57,58 @@ class Classifier(Kind):
         notice = f"Leaves have at least {size} rows, to keep the file small. Set min_samples_leaf to choose."
         return Review({"min_samples_leaf": size}, [notice]) if size > 1 else Review({}, [])
 
-    def agrees(self, forest: Any, examples: Examples, labels: list[str], outputs: Outputs) -> np.ndarray:
-        shares = forest.predict_proba(examples.X)
-        same = np.array(labels, object)[forest.classes_[shares.argmax(axis=1)]] == outputs["label"]
-        return same & np.isclose(outputs["probabilities"], shares, atol=_PARITY).all(axis=1)
+    def watching(
+        self, answering: Answering, forest: Any, chain: Chain, dataset: Dataset, labels: list[str]
+    ) -> Answering:
+        if answering.reliance:  # an increment with no new class keeps its parent's
+            return answering
+        known = dataset.where(dataset.rows["is_evidence"])
+        y = self.coded(known.rows["target"], labels)
+        some, inputs = sensors.probed_rows(y), dataset.inputs[chain.inputs.input_names]
+        folds, sample = (
+            known.rows["fold"].to_numpy()[some],
+            inputs.iloc[thinned(len(inputs), _CALIBRATION_ROWS)],
+        )
+        gaps = (sample.isna() | (sample == "")).mean()
+        if len(gaps) > sensors.MOST_SENSORS:
+            gaps = gaps[chain.by_input(forest.feature_importances_).sort_values(ascending=False).index]
+        blank = {each.name: np.nan for each in chain.inputs.numeric_inputs} | {
+            each.name: "" for each in chain.inputs.text_inputs
+        }
+        weights = sensors.reliance(
+            lambda X: forest.votes_out_of_fold(X, np.resize(folds, len(X))),
+            chain.transform(known.inputs.iloc[some]),
+            y[some],
+            chain.transform(pd.DataFrame([blank])),
+            chain.sources,
+            gaps,
+        )
+        continuous = inputs[[each.name for each in chain.inputs.numeric_inputs if not each.values]]
+        frozen_after, steady_in = sensors.freezing(continuous, dataset.rows["label"])
+        reliance = {name: weights[name] for name in chain.inputs.input_names}
+        return answering.model_copy(
+            update={"reliance": reliance, "frozen_after": frozen_after, "steady_in": steady_in}
+        )
+
+    def to_onnx(
+        self, graph: "Graph", forest: Any, chain: Chain, profile: str, labels: list[str], answering: Answering
+    ) -> None:
+        from regrow.export.convert import add_classifier
+
+        features = chain.to_onnx(graph)
+        shares, novelty = add_classifier(graph, forest, features.numbers, profile)
+        add_outputs(
+            graph, shares, novelty, chain.gaps_to_onnx(features), labels, answering, forest.novelty_threshold_
+        )
+
+    def agrees(
+        self, forest: Any, examples: Examples, labels: list[str], answering: Answering, outputs: Outputs
+    ) -> np.ndarray:
+        shares = forest.predict_proba(examples.X).astype(np.float32)
+        same = np.array(labels, object)[_chosen(shares, labels, answering)] == outputs["label"]
+        return same & np.isclose(
+            outputs["probabilities"], sharpened(shares, answering.power), atol=_PARITY
+        ).all(axis=1)
 
     def text_columns(self, recipe: Recipe) -> list[str]:
         return [recipe.target]
@@ -62,6 +121,10 @@ class Classifier(Kind):
 
     def check_learnable(self, classes: pd.Series, settings: Settings) -> None:
         targets.check_two_classes(classes, settings)
+        if settings.normal and not healthy_label(labels := sorted(classes.unique()), settings.normal):
+            raise InputError(
+                f"`normal` names {settings.normal!r}, but the classes are {listed(labels)}. Correct it."
+            )
 
     def targets(self, rows: pd.DataFrame, classes: pd.Series) -> pd.Series:
         return classes
@@ -77,23 +140,44 @@ class Classifier(Kind):
         told = [labels[each] for each in classes_told(cells, y)]
         return "the target" if len(told) == len(labels) else listed(told, 4) or None
 
-    def judge(self, forest: Any, examples: Examples, labels: list[str], settings: Settings) -> pd.DataFrame:
+    def judge(
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+    ) -> tuple[pd.DataFrame, Answering]:
         from regrow.forests.novelty import threshold
 
         X, y, folds = examples.X, examples.y, examples.rows["fold"].to_numpy()
-        some = thinned(len(y), _CALIBRATION_ROWS)
+        healthy, actual = healthy_label(labels, settings.normal), examples.rows["target"]
+        budgeted = np.flatnonzero(actual == healthy) if settings.budget else np.empty(0, int)
+        some = np.union1d(usual := thinned(len(y), _CALIBRATION_ROWS), budgeted)
         shares = forest.votes_out_of_fold(X[some], folds[some])
         novelty = forest.novelty_out_of_fold(X[some], y[some], folds[some], shares)
-        forest.novelty_threshold_ = threshold(novelty, settings.false_alarm_rate)
-        parts = np.array_split(np.arange(len(y)), len(y) * len(labels) // _VOTES_AT_ONCE + 1)
-        actual = examples.rows["target"]
-        return pd.concat(
-            _answers(forest.votes_out_of_fold(X[part], folds[part]), actual.iloc[part], labels)
-            for part in parts
-        )
+        forest.novelty_threshold_ = threshold(novelty[np.isin(some, usual)], settings.false_alarm_rate)
+        answering = Answering(healthy=healthy, budget=settings.budget)
+        if settings.budget:  # half for the faults; for unknown a third, as it has no allowance for chance
+            own, place = np.isin(some, budgeted), labels.index(healthy or "")
+            forest.novelty_threshold_ = max(
+                forest.novelty_threshold_, threshold(novelty[own], settings.budget / 3)
+            )
+            answering.margins = fit_margins(shares[own], folds[budgeted], place, settings.budget / 2).tolist()
+        parts = []
+        for part in np.array_split(np.arange(len(y)), len(y) * len(labels) // _VOTES_AT_ONCE + 1):
+            votes = forest.votes_out_of_fold(X[part], folds[part])
+            parts.append(_answers(votes, _chosen(votes, labels, answering), actual.iloc[part], labels))
+        answers = pd.concat(parts)
+        if settings.budget:
+            chosen = decide_across_folds(shares[own], folds[budgeted], place, settings.budget / 2)
+            answers.loc[actual.index[budgeted], "predicted"] = np.array(labels, object)[chosen]
+        few, trees = usual[thinned(len(usual), _POWER_ROWS)], forest.n_estimators
+        halved = forest.first_trees(max(trees // 2, settings.folds)).votes_out_of_fold(X[few], folds[few])
+        voting = min(trees / settings.folds / settings.n_estimators, 1) if (folds >= 0).any() else 1
+        answering.power = fit_power(shares[np.isin(some, few)], halved, y[few], voting)
+        return answers, answering
 
     def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:
-        answers = _answers(outputs["probabilities"], actual, manifest.labels)
+        shares = sharpened(outputs["probabilities"], 1 / manifest.answering.power)
+        answers = _answers(
+            shares, self.coded(pd.Series(outputs["label"]), manifest.labels), actual, manifest.labels
+        )
         return answers.assign(unknown=_is_unknown(outputs, manifest))[actual.isin(manifest.labels)]
 
     def errors(self, answers: pd.DataFrame) -> np.ndarray:
@@ -134,12 +218,15 @@ class Classifier(Kind):
         self, around: Surroundings, evidence: pd.DataFrame, earlier: pd.DataFrame, settings: Settings
     ) -> tuple[Finding | None, pd.Series]:
         finding, doubted = wrong_labels(around, evidence, earlier)
-        return finding or missed_faults(around, evidence, settings.false_alarm_rate), doubted
+        return finding or missed_faults(around, evidence, settings), doubted
 
     def predictions(self, outputs: Outputs, manifest: Manifest, actual: np.ndarray | None) -> dict[str, Any]:
+        places = pd.Index(manifest.labels, dtype=object).get_indexer(outputs["label"])
         return {
             "prediction": pd.array(outputs["label"], "str"),
-            "confidence": outputs["probabilities"].max(axis=1).astype(np.float64).round(4),
+            "confidence": outputs["probabilities"][np.arange(len(places)), places]
+            .astype(np.float64)
+            .round(4),
             "unknown": _is_unknown(outputs, manifest),
         }
 
@@ -162,21 +249,27 @@ class Classifier(Kind):
             "unlearned_classes": sorted(truth[~known].unique()),
             "recall": recall.to_dict(),
             "confusion": {label: row[row > 0].to_dict() for label, row in confusion.iterrows()},
-        }
+        } | alarm_rates(answers.assign(actual=truth), manifest.answering.healthy)
 
 
-def _answers(shares: np.ndarray, actual: pd.Series, labels: list[str]) -> pd.DataFrame:
+def _answers(shares: np.ndarray, chosen: np.ndarray, actual: pd.Series, labels: list[str]) -> pd.DataFrame:
     names = pd.Index(labels, dtype="str")
     places = names.get_indexer(actual)
     return pd.DataFrame(
         {
             "actual": actual,
-            "predicted": names[shares.argmax(axis=1)],
+            "predicted": names[chosen],
             "confidence": shares.max(axis=1),
             "support": shares[np.arange(len(places)), places] * (places >= 0),
         },
         actual.index,
     )
+
+
+def _chosen(shares: np.ndarray, labels: list[str], answering: Answering) -> np.ndarray:
+    if not answering.margins:
+        return shares.argmax(axis=1)
+    return decide(shares, labels.index(answering.healthy or ""), np.array(answering.margins, np.float32))
 
 
 def _is_unknown(outputs: Outputs, manifest: Manifest) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regrow.errors import InputError
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
 from regrow.examination.screening import tells_quantity
@@ -15,6 +16,7 @@ from regrow.preprocessing.cells import typed
 from regrow.rules import error_gates, targets
 from regrow.rules.scores import error_score
 from regrow.schemas.dataset import NO_FOLD, Evidence
+from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import Recipe, Settings
 from regrow.schemas.verdict import Check, Gate, Score
@@ -29,7 +31,9 @@ class Regressor(Kind):
     forecasts = True
     evidence_factor = 5  # its one "class" has to cover the whole range of the target
 
-    def agrees(self, forest: Any, examples: Examples, labels: list[str], outputs: Outputs) -> np.ndarray:
+    def agrees(
+        self, forest: Any, examples: Examples, labels: list[str], answering: Answering, outputs: Outputs
+    ) -> np.ndarray:
         expected = forest.predict(examples.X)
         return np.isclose(outputs["prediction"], expected, rtol=1e-12, atol=_PARITY * examples.y.std())
 
@@ -38,6 +42,13 @@ class Regressor(Kind):
 
     def entries(self, cells: pd.Series) -> dict[str, Any]:
         return {"label": "", "value": to_numbers(cells)}
+
+    def check(self, recipe: Recipe) -> None:
+        super().check(recipe)
+        if recipe.normal or recipe.alarm_after > 1:
+            raise InputError(
+                f"`normal` and `alarm_after` are for classes, not the kind {recipe.kind}. Remove them."
+            )
 
     def check_targets(self, cells: pd.Series, known: set[str], settings: Settings, file: str) -> None:
         targets.check_quantity(cells, settings, file)
@@ -57,7 +68,9 @@ class Regressor(Kind):
     def leak(self, cells: pd.Series, y: np.ndarray, labels: list[str]) -> str | None:
         return "the target" if tells_quantity(cells, y) else None
 
-    def judge(self, forest: Any, examples: Examples, labels: list[str], settings: Settings) -> pd.DataFrame:
+    def judge(
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+    ) -> tuple[pd.DataFrame, Answering]:
         """A fold's intervals are set on the other folds, or their coverage would be right by construction."""
         folds = examples.rows["fold"].to_numpy()
         predicted, spread = forest.calibrate_interval(coverage=settings.coverage).predict_out_of_fold(
@@ -74,7 +87,7 @@ class Regressor(Kind):
             "lower": predicted - factors * spread,
             "upper": predicted + factors * spread,
         }
-        return _answers(outputs, examples.rows["target"])
+        return _answers(outputs, examples.rows["target"]), Answering()
 
     def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:
         return _answers(outputs, actual)

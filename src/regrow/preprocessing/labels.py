@@ -50,3 +50,11 @@ def is_healthy(label: str) -> bool:
     (True, False)
     """
     return label_key(label) in _HEALTHY
+
+
+def healthy_label(labels: Sequence[str], normal: str | None) -> str | None:
+    """The one that the setting `normal` names or, without that, the first with a usual name."""
+    if normal is None:
+        return next(filter(is_healthy, labels), None)
+    spelt = respelt(pd.Series([normal], dtype="str"), labels).iloc[0]
+    return spelt if spelt in labels else None

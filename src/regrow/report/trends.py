@@ -11,12 +11,13 @@ from regrow.sampling import thinned
 SCORES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
+    "false_alarms": "Healthy rows called a fault",
     "rmse": "RMSE",
     "mae": "Mean absolute error",
     "r2": "R²",
     "interval_coverage": "Within their interval",
 }
-SHARES = {"accuracy", "balanced_accuracy", "interval_coverage"}
+SHARES = {"accuracy", "balanced_accuracy", "false_alarms", "interval_coverage"}
 
 _MOST_POINTS = 200
 _MOST_DOTS = 40  # more would hide their line

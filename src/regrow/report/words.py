@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from regrow.preprocessing.labels import is_healthy
+from regrow.preprocessing.labels import healthy_label, is_healthy
 from regrow.schemas.catalog import Batch
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.manifest import Manifest
@@ -16,6 +16,7 @@ from regrow.schemas.verdict import Cause, Score, Trade, Verdict
 from regrow.wording import counted, listed, shortened
 
 _MOST_LINES = 6
+_USUAL_BUDGET = 0.01
 _RETRAIN = "the retrained model"
 
 
@@ -63,6 +64,10 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         + (f", which learned {listed(new)}" if new else "")
         + f": {'; '.join(scores)}."
     ]
+    healthy, budget = manifest.answering.healthy, manifest.answering.budget
+    if (alarms := manifest.score.get("false_alarms")) is not None:
+        within = f" (the budget is {budget:.1%})" if budget else ""
+        said.append(f"It calls {alarms:.1%} of the {healthy!r} rows a fault{within}.")
     if verdict.forgot:
         said.append("An increment forgot some of what the forest knew, so it was retrained in full.")
     if weak := [label for label in manifest.not_learned if label not in manifest.unproven]:
@@ -81,6 +86,9 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
     advice = advice or (
         "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
     )
+    if healthy and not budget and (alarms or 0) > _USUAL_BUDGET:
+        advice = f"{advice} Before it drives an alarm, hold the false alarms to a budget:".strip()
+        return place.worded(verdict, " ".join(said), advice, place.command("train", f"--normal={healthy}"))
     return place.worded(verdict, " ".join(said), advice)
 
 
@@ -129,7 +137,7 @@ def rejected(verdict: Verdict, what: str, load: float, settings: Settings, place
         )
         advice = f"{suspect} To publish anyway:"
     elif verdict.cause == Cause.OVERLAP:
-        advice = _overlap_advice(verdict.trades[0], current.labels if current else [])
+        advice = _overlap_advice(verdict.trades[0], current.labels if current else [], settings.normal)
     else:
         advice = "Check the new rows' targets and units. The rows are held, not lost. To publish anyway:"
     return place.worded(verdict, summary, advice, command)
@@ -193,14 +201,14 @@ def score_in_words(score: Score) -> str:
     )
 
 
-def _overlap_advice(trade: Trade, known: list[str]) -> str:
+def _overlap_advice(trade: Trade, known: list[str], normal: str | None) -> str:
     """A fault must never be merged into the healthy label: that would silence it."""
     pair = trade.loser, trade.taker
     older, newer = sorted(pair, key=lambda label: known.index(label) if label in known else len(known))
     merge = " = ".join(json.dumps(label, ensure_ascii=False) for label in (newer, older))
     one_condition = (
         ""
-        if any(map(is_healthy, pair))
+        if any(map(is_healthy, pair)) or healthy_label(pair, normal)
         else f" If the two are one condition, put labels = {{{merge}}} in regrow.toml."
     )
     return (

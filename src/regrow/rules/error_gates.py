@@ -36,7 +36,7 @@ def update_gate(code: Check, before: Evidence, after: Evidence, allowed_rise: fl
     ours, theirs = _errors(after.answers), _errors(earlier)
     higher = _rmse(ours) > _rmse(theirs) * (1 + allowed_rise)
     gross = higher and np.median(np.abs(ours)) > _GROSS_RISE * (1 + allowed_rise) * np.median(np.abs(theirs))
-    failed = higher and (gross or _chance_of_larger(ours, theirs, earlier) < CHANCE)
+    failed = higher and (gross or _chance_of_larger(ours, theirs * (1 + allowed_rise), earlier) < CHANCE)
     detail = "RMSE rose; within chance" if higher and not failed else f"RMSE may rise {allowed_rise:.0%}"
     return _gate(code, after, theirs, result_of(bool(failed), len(ours) >= FEWEST_ROWS), detail)
 

@@ -65,28 +65,34 @@ def shows_order(numbers: np.ndarray) -> bool:
     return bool((likeness > 0.25 + 3 / np.sqrt(len(some))).any())
 
 
-def breaks(rows: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
-    """Where one recording seems to end: with its file, at a gap in time, or at a jump that lasts."""
-    steps, changes = np.diff(rows["clock"]), np.abs(np.diff(numbers, axis=0))
-    ends = (np.diff(rows["batch"]) != 0) | (steps > _LONG_GAP * np.median(np.append(steps[steps > 0], 1)))
+def breaks(clock: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Where one recording seems to end: at a gap in time, or at a jump that lasts."""
+    steps, changes = np.diff(clock), np.abs(np.diff(numbers, axis=0))
+    ends = steps > _LONG_GAP * np.median(np.append(steps[steps > 0], 1))
     usual = np.median(np.nan_to_num(changes[:_ROWS_THAT_SHOW_ORDER]), axis=0)
     if (moving := usual > 0).any():
         sizes = np.nan_to_num(changes[:, moving] / usual[moving])
-        for place in np.flatnonzero(np.sqrt((sizes**2).mean(axis=1)) > _JUMP)[:1000]:
-            before, after = numbers[: place + 1][-_AROUND_A_JUMP:], numbers[place + 1 :][:_AROUND_A_JUMP]
-            lasting = (np.median(after, axis=0) - np.median(before, axis=0))[moving] / usual[moving]
-            ends[place] |= np.sqrt(np.mean(np.nan_to_num(lasting) ** 2)) > _JUMP
+        jumps, near = (
+            np.flatnonzero(np.sqrt((sizes**2).mean(axis=1)) > _JUMP)[:1000],
+            np.arange(_AROUND_A_JUMP),
+        )
+        before, after = (
+            np.median(numbers[(jumps[:, None] + side).clip(0, len(numbers) - 1)], axis=1)
+            for side in (-near, near + 1)
+        )
+        lasting = np.nan_to_num((after - before)[:, moving] / usual[moving])
+        ends[jumps] |= np.sqrt((lasting**2).mean(axis=1)) > _JUMP
     return np.flatnonzero(ends) + 1
 
 
-def recordings(rows: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
+def recordings(classes: pd.Series, clock: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Each row's recording within its class, or 0 where the class has few. The end of a file is no sign."""
-    found = np.zeros(len(rows), np.int64)
-    for members in rows.groupby("label").indices.values():
-        if len(members) > _FEWEST_RECORDINGS and shows_order(numbers[members[:_ROWS_THAT_SHOW_ORDER]]):
-            starts = breaks(rows.iloc[members].assign(batch=0), numbers[members])
-            own = starts.searchsorted(np.arange(len(members)), side="right")
-            found[members] = own * (np.bincount(own).max() <= len(members) / (_FEWEST_RECORDINGS - 1))
+    found = np.zeros(len(classes), np.int64)
+    for members in classes.groupby(classes.to_numpy()).indices.values():
+        if len(members) >= _FEWEST_RECORDINGS * _AROUND_A_JUMP:
+            own = breaks(clock[members], numbers[members]).searchsorted(np.arange(len(members)), side="right")
+            several = np.bincount(own).max() <= len(members) / (_FEWEST_RECORDINGS - 1)
+            found[members] = own * (several and shows_order(numbers[members[:_ROWS_THAT_SHOW_ORDER]]))
     return found
 
 
@@ -106,8 +112,10 @@ def _by_order(
     if len(rows) < 2:
         return np.array([NO_FOLD])
     if _is_lopsided(folds):
-        ordered = shows_order(numbers[places[:_ROWS_THAT_SHOW_ORDER]])
-        return _cut(len(rows), breaks(rows, numbers[places]) if ordered else np.empty(0, int), total)
+        if not shows_order(numbers[places[:_ROWS_THAT_SHOW_ORDER]]):
+            return _cut(len(rows), np.empty(0, int), total)
+        files = np.flatnonzero(np.diff(rows["batch"])) + 1
+        return _cut(len(rows), np.union1d(files, breaks(rows["clock"].to_numpy(), numbers[places])), total)
     batches = np.where(folds == UNSET, rows["batch"], 0)
     for batch in np.unique(batches[batches > 0]):
         file, placed = np.flatnonzero(batches == batch), np.flatnonzero(folds >= 0)

@@ -19,7 +19,7 @@ def class_score(evidence: Evidence) -> Score:
     right, classes = is_right(answers).to_numpy(), pd.factorize(answers["actual"])[0]
     weights = {"accuracy": np.ones(len(right)), "balanced_accuracy": 1 / np.bincount(classes)[classes]}
     stretch, upsets = answers["stretch"].to_numpy(), _upsets(evidence)
-    return Score(
+    score = Score(
         rows=len(right),
         values={name: float(np.average(right, weights=each)) for name, each in weights.items()},
         intervals={
@@ -27,6 +27,10 @@ def class_score(evidence: Evidence) -> Score:
             for name, each in weights.items()
         },
     )
+    if (healthy := (answers["actual"] == evidence.healthy).to_numpy()).any():
+        score.values["false_alarms"] = float(np.mean(~right[healthy]))
+        score.intervals["false_alarms"] = share_interval(~right[healthy], stretch[healthy])
+    return score
 
 
 def recalls(evidence: Evidence) -> pd.DataFrame:
@@ -72,12 +76,18 @@ def is_right(answers: pd.DataFrame) -> pd.Series:
 
 
 def _upsets(evidence: Evidence) -> np.ndarray:
-    """For each row that its fold's few trees got wrong, the chance that the whole forest would not."""
+    """For each row that its fold's trees got wrong, the chance that the whole forest would not.
+
+    It has more trees, and more rows. Error tends to fall as the square root of the rows.
+    """
     if not evidence.voters:
         return np.zeros(len(evidence))
     winner, actual = (evidence.answers[name].to_numpy(np.float64) for name in ("confidence", "support"))
     noise = np.sqrt(np.maximum(winner + actual - (winner - actual) ** 2, 1e-9) / evidence.voters)
-    return np.where(is_right(evidence.answers), 0, scipy.special.ndtr((actual - winner) / noise))
+    still_wrong = scipy.special.ndtr((winner - actual) / noise) * np.sqrt(
+        1 - 1 / max(evidence.answers["fold"].nunique(), 2)
+    )
+    return np.where(is_right(evidence.answers), 0, 1 - still_wrong)
 
 
 def _widened(interval: Interval, upsets: float) -> Interval:

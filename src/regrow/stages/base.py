@@ -66,6 +66,9 @@ class Tensors:
     numbers: str  # float64 [rows, names]
     names: list[str]
     texts: dict[str, str]  # string [rows, 1], by name
+    gaps: tuple[
+        str, ...
+    ] = ()  # bool [rows, some inputs]: where a stage found no reading, in the inputs' order
 
     def take(self, names: list[str]) -> str:
         """Some columns of numbers, as float64 [rows, names]."""

@@ -1,16 +1,17 @@
 """The stages in order, fitted: all that lies between a device's readings and the forest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from regrow.categories import spellings
 from regrow.errors import InputError
 from regrow.schemas.facts import Inputs
 from regrow.schemas.manifest import Manifest
-from regrow.stages.base import Departure, Stage, Training, origin
+from regrow.stages.base import Departure, Stage, Tensors, Training, origin
 from regrow.stages.bins import Bins
 from regrow.stages.codes import Codes
 from regrow.stages.inputs import as_sent, declare_inputs, extend_inputs, fit_inputs, unseen_values
@@ -88,12 +89,22 @@ class Chain:
             matrix[:, first : first + len(part)] = part[self.features].to_numpy().T
         return matrix.T
 
-    def to_onnx(self, graph: "Graph") -> str:
-        """Declare the inputs `X` and `X_text`, and give the float64 features."""
-        tensors = declare_inputs(graph, self.inputs)
+    def to_onnx(self, graph: "Graph") -> Tensors:
+        """Declare the inputs `X` and `X_text`, and give the features, beside the text as it was sent."""
+        tensors = sent = declare_inputs(graph, self.inputs)
         for stage in self.stages.values():
             tensors = stage.to_onnx(tensors)
-        return tensors.take(self.features)
+        return replace(tensors, numbers=tensors.take(self.features), names=self.features, texts=sent.texts)
+
+    def gaps_to_onnx(self, tensors: Tensors) -> str:
+        """Float32 [rows, inputs], with 1 for a missing reading or an unseen category."""
+        graph, parts = tensors.graph, list(tensors.gaps)
+        for each in self.inputs.text_inputs:
+            parts.append(
+                graph.look_up(tensors.texts[each.name], dict.fromkeys(spellings(each.categories), 0), 1)
+            )
+        parts = [graph.cast(each, np.float32) for each in parts]
+        return parts[0] if len(parts) == 1 else graph.op("Concat", *parts, axis=1)
 
     def departures(self, readings: pd.DataFrame) -> list[Departure]:
         found = [*unseen_values(readings, self.inputs)]

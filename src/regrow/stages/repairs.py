@@ -1,6 +1,7 @@
 """Fill gaps with the median, and clip readings that float32 could not compute with."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class Repairs(Stage):
             gaps = graph.op("Or", gaps, graph.op("Equal", values, marker))
         clipped = graph.op("Clip", values, np.float64(-LARGEST), np.float64(LARGEST))
         filled = graph.op("Where", gaps, np.array(list(self.fills.values())), clipped)
-        return tensors.with_numbers(list(self.fills), [filled])
+        return replace(tensors, gaps=(*tensors.gaps, gaps)).with_numbers(list(self.fills), [filled])
 
     def departures(self, readings: pd.DataFrame) -> Iterator[Departure]:
         for name in self.fills:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from regrow.errors import InputError
 from regrow.files import write_atomically
 from regrow.schemas.settings import (
+    AlarmSettings,
     DataSettings,
     DeviceSettings,
     ForestSettings,
@@ -29,6 +30,7 @@ _HEADINGS = {
     "What the rows mean. Fixed once the folder has rows": list(Roles.model_fields),
     "Columns and cells. A change makes the next training a full one": list(DataSettings.model_fields),
     "The forest. A change makes the next training a full one": ["kind", *ForestSettings.model_fields],
+    "Alarms. A change makes the next training a full one": list(AlarmSettings.model_fields),
 }
 
 

@@ -1,0 +1,64 @@
+"""Which sensors the answers rest on, and how long each may fairly hold one value."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from regrow.sampling import thinned
+
+_ROWS, MOST_SENSORS, _SENSORS_AT_ONCE = 500, 64, 8
+_SAFE_SUPPORT, _FEWEST_ROWS = 0.5, 8
+_MATTERS = 0.3  # of one class's safe answers, changed by a gap
+_USUAL_GAPS = 0.01  # of the training rows; with more, the forest has learned what a gap means
+_SHORTEST_FREEZE, _LONGER = 10, 3  # rows; times the longest run in training
+
+
+def probed_rows(classes: np.ndarray) -> np.ndarray:
+    members = pd.Series(classes).groupby(classes).indices.values()
+    most = max(_ROWS // max(len(members), 1), _FEWEST_ROWS)
+    rows = np.concatenate([np.empty(0, int), *(each[thinned(len(each), most)] for each in members)])
+    return rows[: 2 * _ROWS]
+
+
+def reliance(
+    votes: Callable[[np.ndarray], np.ndarray],
+    X: np.ndarray,
+    y: np.ndarray,
+    filled: np.ndarray,
+    sources: list[str],
+    gaps: pd.Series,
+) -> dict[str, float]:
+    """A weight for each sensor. A row is unknown if those of its missing sensors add up to one.
+
+    That takes half of all sensors, or one whose gap would change a good part of some class's answers.
+    `votes` answers any number of copies of `X`, and `filled` has the features of a row with no readings.
+    `gaps` has each sensor's share of them in training, most important sensor first.
+    """
+    weights = pd.Series(0.0, gaps.index)
+    safe = votes(X)[np.arange(len(y)), y] >= _SAFE_SUPPORT
+    sizes = np.bincount(y, safe, 1).clip(_FEWEST_ROWS)
+    probed = gaps.index[gaps <= _USUAL_GAPS][: MOST_SENSORS if len(y) else 0]
+    for first in range(0, len(probed), _SENSORS_AT_ONCE):
+        names = probed[first : first + _SENSORS_AT_ONCE]
+        copies = np.concatenate([np.where(np.equal(sources, name), filled, X) for name in names])
+        changed = (votes(copies).argmax(axis=1).reshape(len(names), -1) != y) & safe
+        weights[names] = [(np.bincount(y, each) / sizes).max() / _MATTERS for each in changed]
+    return np.maximum(weights, 2 / len(weights)).clip(upper=1).add(0.0005).round(3).to_dict()
+
+
+def freezing(readings: pd.DataFrame, classes: pd.Series) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """After how many equal readings each sensor is frozen, and the classes in which that is usual."""
+    longest = {}
+    for label, rows in classes.groupby(classes).indices.items():
+        values, places = readings.to_numpy()[rows[-20_000:]], np.arange(len(rows[-20_000:]))[:, None]
+        moved = np.diff(values, axis=0, prepend=np.nan) != 0
+        longest[label] = 1 + (places - np.maximum.accumulate(places * moved)).max(axis=0)
+    runs = pd.DataFrame(longest, readings.columns)
+    limits = (_LONGER * runs.quantile(0.5, axis=1, interpolation="lower")).clip(_SHORTEST_FREEZE).astype(int)
+    steady = {
+        name: list(runs.columns[row])
+        for name, row in zip(runs.index, runs.ge(limits, axis=0).to_numpy(), strict=True)
+        if row.any()
+    }
+    return limits.to_dict(), steady
