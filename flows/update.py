@@ -87,11 +87,9 @@ def attempt(
     from regrow.tasks import steps
 
     accepted, baseline = steps.if_accepted(snapshot, rows, columns), steps.load_baseline(snapshot)
-    dataset, arrivals = (
-        steps.assemble(snapshot.after(accepted), columns, baseline and baseline.folds),
-        arrivals.of(rows),
-    )
-    before, trial = steps.like_for_like(snapshot, baseline, dataset, arrivals), None
+    dataset = steps.assemble(snapshot.after(accepted), columns, baseline and baseline.folds)
+    arrivals, trial = arrivals.of(rows), None
+    before = steps.like_for_like(snapshot, baseline, dataset, arrivals)
     if replayed := None if retrain else steps.replay(snapshot, dataset):
         model = steps.increment(dataset, replayed)
         trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals)

@@ -145,7 +145,7 @@ def _marked_lately(snapshot: Snapshot, most: int) -> pd.DataFrame:
 
 def _drift(snapshot: Snapshot, file: pd.DataFrame, stored: pd.DataFrame) -> Iterator[str]:
     known = stored.groupby(snapshot.classes).indices
-    for label, rows in file.groupby(snapshot.classes):
+    for label, rows in file.iloc[thinned(len(file), _STORED_ROWS)].groupby(snapshot.classes):
         if shifted := [
             f"{name} ({how})" for name, how in drift(rows, stored.iloc[known.get(label, [])]).items()
         ]:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from regrow.examination.findings import Finding, Sample
+from regrow.sampling import thinned
 from regrow.schemas.verdict import Cause, Check, Gate
 from regrow.wording import shortened
 
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _MOST_ROWS = 8, 5000
 _RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
 _STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
 _SWAP_FITS = 4.0  # times better
@@ -27,21 +28,22 @@ def broken_columns(file: Sample, stored: Sample, harmed: bool) -> Finding | None
     alike = stored.at(np.flatnonzero(np.isin(stored.bands, file.bands)))
     if min(len(file.inputs), len(alike.inputs)) < _FEWEST_ROWS:
         return None
-    ours, theirs, everything = (each.inputs.select_dtypes("number") for each in (file, alike, stored))
+    some = file.at(thinned(len(file.bands), _MOST_ROWS))
+    ours, theirs, everything = (each.inputs.select_dtypes("number") for each in (some, alike, stored))
     found = dict(_emptied(ours, theirs))
     ours, theirs, everything = (
         each.fillna(everything.median()) if each.isna().any(axis=None) else each
         for each in (ours, theirs, everything)
     )
-    swaps = dict(_swapped_text(file.inputs.drop(columns=ours.columns), alike.inputs))
-    swaps = swaps or dict(_swapped(ours, file.bands, theirs, alike.bands, harmed))
+    swaps = dict(_swapped_text(some.inputs.drop(columns=ours.columns), alike.inputs))
+    swaps = swaps or dict(_swapped(ours, some.bands, theirs, alike.bands, harmed))
     found = found or swaps or dict(_rescaled(ours, theirs, everything)) or dict(_frozen(file, alike))
     certain = bool(found) and found is not swaps
     if not (found := found or dict(_out_of_range(ours, everything))):
         return None
     what = shortened(f"the column {name!r} {how}" for name, how in found.items())
-    gate = Gate(code=Check.COLUMNS, result="fail", rows=len(ours), detail=what)
-    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, ours.index), certain)
+    gate = Gate(code=Check.COLUMNS, result="fail", rows=len(file.inputs), detail=what)
+    return Finding(Cause.BROKEN_COLUMN, gate, what, pd.Series(what, file.inputs.index), certain)
 
 
 def _emptied(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[str, str]]:
