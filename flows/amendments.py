@@ -25,7 +25,8 @@ def promote(model: str, reason: str, batch: str | None = None, report: int | Non
         raise InputError("The reason is empty. Say why you publish it with --reason TEXT.")
     with opened(model) as snapshot:
         event, chosen = find_held(snapshot, batch, report)
-        snapshot = checked(snapshot.under(event.settings))
+        # A waiting candidate's settings are in regrow.toml already, and may have been edited since.
+        snapshot = checked(snapshot.under({} if event.kind == "waiting" else event.settings))
         refuse_unseen_settings(snapshot, event)
         columns, change = settle_columns(snapshot, retrain=event.in_full and not event.batches)
         snapshot = snapshot.after(change + Change(moves=[to_try(chosen)]))

@@ -78,5 +78,8 @@ def _as_it_was(before: Snapshot, after: Snapshot) -> Change:
     moves = [Move(same.index, *how) for how, same in rows.groupby(["state", "hold", "reason"], observed=True)]
     moves.append(to_try(np.setdiff1d(after.on_hold("rejected"), before.rows.index), "retry"))
     return Change(
-        moves=moves, doubts=[rows["doubt"]], catalog={"settings_hash": before.catalog.settings_hash}
+        notices=["The rejected settings were not saved in regrow.toml."],
+        moves=moves,
+        doubts=[rows["doubt"]],
+        catalog={"settings_hash": before.catalog.settings_hash},
     )

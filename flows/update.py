@@ -66,7 +66,7 @@ def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain
     snapshot = snapshot.after(steps.examine(snapshot, columns, arrivals))
     snapshot = snapshot.after(steps.admit(snapshot, retrain))
     retrain = retrain and steps.is_retrain_due(snapshot, files)
-    while len(rows := steps.next_rows(snapshot)) or retrain:
+    while len(rows := steps.next_rows(snapshot, retrain)) or retrain:
         try:
             change = attempt(snapshot, rows, columns, arrivals, retrain)
         except InputError as error:

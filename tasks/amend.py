@@ -35,21 +35,30 @@ def find_batch(snapshot: Snapshot, name: str) -> Batch:
 
 def find_held(snapshot: Snapshot, batch: str | None, report: int | None) -> tuple[Event, np.ndarray]:
     """What `promote` is to publish, and the rows that it still holds. A retrain has none."""
-    history = [each for each in snapshot.catalog.history if each.kind != "unusable"]
-    number = batch and find_batch(snapshot, batch).number
+    history, number = snapshot.catalog.history, batch and find_batch(snapshot, batch).number
     events = [
         each
         for each in history
         if each.rejection and report in (None, each.rejection) and number in (None, *each.batches)
     ]
-    # An earlier rejection is overruled only by name, but approvals may be given one after another.
-    for event in events[-1:] + [each for each in reversed(events) if each.kind == "waiting"]:
+    waiting = [each for each in reversed(events) if each.kind == "waiting"]
+    # Someone who approves must not overrule, unawares, a rejection that came while they read the report.
+    unnamed = snapshot.settings.approval and not (batch or report)
+    moved = max((place for place, each in enumerate(history) if each.version), default=-1)
+    for event in waiting if unnamed else events[-1:]:
         holds = ["approval"] if event.kind == "waiting" else ["rejected", "retry", "doubted"]
         held = snapshot.rows.iloc[snapshot.on_hold(*holds)]
         ids = held.index[held["batch"].isin([number] if number else event.batches)].to_numpy()
-        if len(ids) or (not event.batches and event is history[-1]):
+        if len(ids) or (not event.batches and event in history[moved + 1 :]):
             return event, ids
-    raise InputError("No rejected candidate is waiting there. `regrow status` shows what is held.")
+    if unnamed:
+        raise InputError(
+            "Nothing waits for approval. To overrule a rejection, name its batch or its --report."
+        )
+    raise InputError(
+        "No rejected candidate is waiting there: its rows have moved on, or the version has changed. "
+        "`regrow status` shows what is held."
+    )
 
 
 def refuse_unseen_settings(snapshot: Snapshot, event: Event) -> None:

@@ -33,9 +33,9 @@ def admit(snapshot: Snapshot, retrain: bool) -> Change:
     return Change(moves=[waiting, *moves], notices=notices)
 
 
-def next_rows(snapshot: Snapshot) -> np.ndarray:
-    """Fresh rows go first, so that rows rejected before cannot sink them. These follow, by themselves."""
-    if len(fresh := snapshot.on_hold("untried")):
+def next_rows(snapshot: Snapshot, retrain: bool = False) -> np.ndarray:
+    """Fresh rows, or a retrain, go first, so that rows rejected before cannot sink them."""
+    if len(fresh := snapshot.on_hold("untried")) or (retrain and snapshot.version):
         return fresh
     rows, classes = snapshot.rows, snapshot.classes
     due = rows["hold"] == "retry"

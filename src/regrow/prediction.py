@@ -98,7 +98,14 @@ class Predictor:
             with np.errstate(over="ignore"):
                 X = X.astype(manifest.input_type)
             labels = np.asarray(columns["prediction"], object)
-            columns |= self._watch.answers(self._sensors, X, labels, columns["unknown"], self.machines(raw))
+            columns |= self._watch.answers(
+                self._sensors,
+                X,
+                labels,
+                columns["unknown"],
+                self.machines(raw),
+                self._cells(raw, manifest.settings.time),
+            )
             columns["faulty_sensors"] = pd.array(columns["faulty_sensors"], "str")
         if window := manifest.window:
             due = self._times(raw) + window.step * window.horizon
@@ -118,8 +125,10 @@ class Predictor:
             yield pd.concat([chunk.raw.rename(columns=taken), answers], axis=1)
 
     def machines(self, raw: pd.DataFrame) -> np.ndarray:
-        group = self.manifest.settings.group
-        return to_text(raw[group]).to_numpy(str) if group in raw else np.zeros(len(raw), bool)
+        return self._cells(raw, self.manifest.settings.group)
+
+    def _cells(self, raw: pd.DataFrame, name: str | None) -> np.ndarray:
+        return to_text(raw[name]).to_numpy(str) if name in raw else np.zeros(len(raw), bool)
 
     def seconds(self, raw: pd.DataFrame) -> np.ndarray | None:
         """Each row's time, if the file has dates in its --time column."""

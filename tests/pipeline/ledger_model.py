@@ -70,11 +70,13 @@ class Ledger:
     def train(self, fills_gaps):
         """Under changed settings, so what waits is examined again."""
         self.fills_gaps = fills_gaps
-        for row in self.rows:
-            row.waits = False
+        again = [row for row in self.rows if row.waits]
         for row in self.where("accepted"):
             row.state = "quarantined" if row.gap and not fills_gaps else "accepted"
         self.learn(retrain=True)
+        for row in again:
+            row.waits = False
+        self.learn()
 
     def promote(self, batch):
         self._publish([row for row in self.where("held") if row.batch == batch], Counter())

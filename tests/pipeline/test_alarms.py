@@ -59,7 +59,7 @@ def test_the_file_raises_the_alarm_itself(plant):
 
 
 def test_normal_must_be_one_of_the_classes(plant):
-    assert "'healthy', but the classes are" in plant.train(first_rows(), "--normal", "healthy", status=2).err
+    assert "'healthy', but the classes with" in plant.train(first_rows(), "--normal", "healthy", status=2).err
     assert "are for classes" in plant.train(curve(), "--kind", "nonlinear", "--normal", "1", status=2).err
 
 
@@ -148,3 +148,16 @@ def test_the_runner_fed_row_by_row_answers_as_predict_does_across_a_swap(plant):
     expected, found = plant.predict(table), pd.DataFrame(found)
     assert device.version == 2 and expected["faulty_sensors"][39] == "s1: frozen"
     pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, atol=1e-4)
+
+
+def test_a_slow_sensor_in_a_log_of_several_machines_is_not_frozen(plant):
+    table = first_rows(600).assign(machine=np.arange(1800) % 6)
+    table["s5"] = table.s5.groupby([table.machine, table.index // 180]).transform("first")
+    plant.train(table, "--group", "machine")
+    assert not plant.predict(table)["faulty_sensors"].str.contains("frozen").any()
+
+
+def test_a_logger_that_hangs_while_its_clock_runs_raises_the_alarm(plant):
+    plant.train(first_rows().assign(at=np.arange(450)), "--time", "at")
+    hung = rows("normal", 1, seed=1).iloc[[0] * 30].assign(at=np.arange(30))
+    assert plant.predict(hung)["alarm"].tolist() == [False] * 9 + [True] * 21

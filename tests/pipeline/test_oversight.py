@@ -121,3 +121,32 @@ def test_status_lists_unused_rows_with_their_lines(trained):
     assert re.search(r"march.csv +quarantined +2 +6, 10 +s2: missing", shown)
     listed = pd.read_parquet(trained.home / "rows.parquet")
     assert listed["line"].tolist() == [6, 10, 32, 33] and listed["label"].tolist()[2:] == ["=odd"] * 2
+
+
+def test_an_approval_never_overrules_a_file_that_was_held_meanwhile(trained):
+    trained.edit("approval = false", "approval = true")
+    trained.update(rows("cavitation"))
+    trained.update(rows("gear", 100, seed=5, label="normal"), status=3)
+    trained.run("promote", "--reason", "Agreed")
+    assert "Nothing waits" in trained.run("promote", "--reason", "Agreed", status=2).err
+    assert "cavitation" in trained.status["classes"] and trained.counts("held") == (100,)
+
+
+def test_rows_rejected_earlier_do_not_sink_a_change_of_settings(trained):
+    trained.update(rows("normal", 100, seed=5, label="soft"), status=3)
+    trained.run("train", "--set", "approval=true", "--normal", "normal")
+    trained.run("promote", "--reason", "Agreed")
+    assert trained.manifest.settings.normal == "normal" and "soft" not in trained.status["classes"]
+
+
+def test_an_approval_does_not_undo_later_edits(trained):
+    trained.run("train", "--set", "approval=true", "--set", "n_estimators=7", "--set", "retention=0.9")
+    trained.edit("retention = 0.9\n", "retention = 0.95\n")
+    trained.run("promote", "--reason", "Agreed")
+    assert "retention = 0.95\n" in (trained.model / "regrow.toml").read_text()
+
+
+def test_out_never_replaces_a_stored_file(trained):
+    before = trained.snapshot()
+    trained.run("status", "--out", trained.model / "batches/000001.parquet", status=2)
+    assert trained.snapshot() == before

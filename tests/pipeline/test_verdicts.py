@@ -210,3 +210,14 @@ def test_a_column_that_rests_at_zero_between_spells_is_not_frozen(plant):
     )
     plant.update(curve(seed=1).assign(rain=0))
     assert "'rain' is frozen at 7" in plant.update(curve(seed=2).assign(rain=7), status=3).out
+
+
+def test_a_file_of_one_machine_type_or_sorted_by_a_category_goes_on(plant):
+    def machines(table, ratings):
+        return table.assign(
+            rated=np.resize(ratings, len(table)), type=lambda each: each.rated.astype(str) + " kW motor"
+        )
+
+    plant.train(machines(first_rows(), [10.0, 75.0, 500.0, 75.0, 500.0]), "--set", "text=type")
+    plant.update(machines(first_rows(40, seed=1), [10.0]))
+    plant.update(machines(first_rows(40, seed=2), [10.0, 75.0, 500.0]).sort_values("type"))

@@ -41,7 +41,7 @@ def diff(
     if len(numbers) > 2 or len(files) > 1 or (out and not files):
         raise InputError("Give at most two versions and one file. --out needs the file.")
     last = numbers[1] if len(numbers) == 2 else folder.version
-    if not (first := numbers[0] if numbers else folder.catalog.versions[last - 1].parent):
+    if (first := numbers[0] if numbers else folder.catalog.versions[last - 1].parent) is None:
         raise InputError(f"Version {last} is the first, so there is none to compare it with.")
     found = compare(folder, (first, last))
     for file in files:
@@ -57,7 +57,7 @@ def _differing(
     from regrow.comparison import differing_rows
     from regrow.tables.write import write_chunks
 
-    refuse_overwrite(file, out)
+    refuse_overwrite(out, model, file)
     before, after = (predictor_for(model, reading, each) for each in versions)
     rows = pd.concat(differing_rows(before, after, file))
     if out:

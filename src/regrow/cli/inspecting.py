@@ -35,7 +35,7 @@ def predict(
     """Give each row the published model's answer."""
     from regrow.tables.write import write_chunks
 
-    refuse_overwrite(file, out)
+    refuse_overwrite(out, model, file)
     predictor = predictor_for(model, set_, version)
     write_chunks(predictor.predict(file), out)
     _report_repairs(predictor)
@@ -77,6 +77,7 @@ def status(
     from regrow.store.folder import ModelFolder
     from regrow.store.status import status
 
+    refuse_overwrite(out, model)
     folder = ModelFolder(model)
     if verify:
         from regrow.store.ledger import read_ledger

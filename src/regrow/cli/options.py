@@ -40,8 +40,11 @@ def absolute(path: Path) -> str:
     return str(path.expanduser().absolute())
 
 
-def refuse_overwrite(file: Path, out: Path | None) -> None:
-    if out and out.exists() and file.exists() and out.samefile(file):
+def refuse_overwrite(out: Path | None, model: Path, file: Path | None = None) -> None:
+    stored = [model.expanduser().resolve() / name for name in ("batches", "versions", "inbox")]
+    if out and out.exists() and any(map(out.resolve().is_relative_to, stored)):
+        raise InputError(f"--out {out} is one of the model folder's own files. Give the result another name.")
+    if out and out.exists() and file and file.exists() and out.samefile(file):
         raise InputError(f"--out {out} is the input file. Give the result another name.")
 
 

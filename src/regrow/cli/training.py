@@ -83,7 +83,7 @@ def update(
 
 
 def promote(
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded with the version.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded in the history.")],
     batch: Annotated[
         str | None, typer.Argument(help="A batch's number or file name. By default, the last rejected.")
     ] = None,

@@ -90,16 +90,25 @@ class Watch:
     """
 
     def __init__(self) -> None:
-        self._latest: dict[Any, tuple[list[str], np.ndarray, np.ndarray]] = {}  # sensors, readings, repeats
+        self._latest: dict[Any, tuple[list[str], np.ndarray, np.ndarray, Any]] = {}
         self._alarming: dict[Any, int] = {}
 
     def answers(
-        self, sensors: Sensors, X: np.ndarray, labels: np.ndarray, unknown: np.ndarray, machines: np.ndarray
+        self,
+        sensors: Sensors,
+        X: np.ndarray,
+        labels: np.ndarray,
+        unknown: np.ndarray,
+        machines: np.ndarray,
+        stamps: np.ndarray,
     ) -> dict[str, np.ndarray]:
-        """`X` has the numeric inputs, with NaN for gaps. `labels` and `unknown` are the graph's."""
+        """`X` has the numeric inputs, with NaN for gaps. `labels` and `unknown` are the graph's.
+
+        `machines` and `stamps` have each row's group and time, or anything constant.
+        """
         members, runs = _members(machines), np.empty(X.shape, np.int64)
         for machine, rows in members.items():
-            runs[rows] = 1 + self._repeats(machine, sensors.names, X[rows])
+            runs[rows] = 1 + self._repeats(machine, sensors.names, X[rows], stamps[rows])
         blind, notes = sensors.faults(X, runs, labels)
         found = {"unknown": unknown | blind, "faulty_sensors": notes}
         if sensors.healthy is not None:
@@ -112,13 +121,14 @@ class Watch:
             found["alarm"] = lasted >= sensors.alarm_after
         return found
 
-    def _repeats(self, machine: Any, names: list[str], X: np.ndarray) -> np.ndarray:
-        """How often each reading has come again. A row that comes again whole is one row, read twice."""
-        known, values, repeats = self._latest.get(machine, (None, X[0], 0))
+    def _repeats(self, machine: Any, names: list[str], X: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+        """How often each reading has come again. A whole row with no later time is one row, read twice."""
+        known, values, repeats, stamp = self._latest.get(machine, (None, X[0], 0, stamps[0]))
+        later = stamps != np.concatenate([[stamp], stamps[:-1]])
         before, gaps = np.concatenate([(values if known == names else X[0])[None], X[:-1]]), np.isnan(X)
         moved = (before != X) & ~(np.isnan(before) & gaps)
-        repeats = _since(moved | gaps, repeats if known == names else 0, moved.any(axis=1, keepdims=True))
-        self._latest[machine] = names, X[-1].copy(), repeats[-1].copy()
+        repeats = _since(moved | gaps, repeats if known == names else 0, (moved.any(axis=1) | later)[:, None])
+        self._latest[machine] = names, X[-1].copy(), repeats[-1].copy(), stamps[-1]
         return repeats
 
 
@@ -178,12 +188,14 @@ class Model:
         X = feed.get("X", np.empty((len(rows), 0)))
         for marker in settings.get("missing_markers", []):
             X = np.where(np.array(marker, X.dtype) == X, np.nan, X)
-        machines = np.array([_text(row.get(settings.get("group"))) for row in rows], object)
+        machines, stamps = (
+            np.array([_text(row.get(settings.get(role))) for row in rows]) for role in ("group", "time")
+        )
         confidence = outputs["probabilities"][np.arange(len(rows)), [self.places[each] for each in labels]]
         found = {
             "prediction": labels,
             "confidence": confidence,
-            **watch.answers(self.sensors, X, labels, unknown, machines),
+            **watch.answers(self.sensors, X, labels, unknown, machines, stamps),
         }
         return {name: values.tolist() for name, values in found.items()}
 

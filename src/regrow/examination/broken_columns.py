@@ -19,6 +19,7 @@ _RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
 _STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
 _SWAP_FITS = 4.0  # times better
 _EMPTIED = 0.75  # of the rows, beyond the stored share of gaps
+_FEW_VALUES = 5
 _RESTING = 0.9  # of the stored rows
 _FROZEN_SHARE, _FROZEN_BY_CHANCE = 0.25, 1e-6
 
@@ -37,7 +38,7 @@ def broken_columns(file: Sample, stored: Sample, harmed: bool) -> Finding | None
     )
     swaps = dict(_swapped_text(some.inputs.drop(columns=ours.columns), alike.inputs))
     swaps = swaps or dict(_swapped(ours, some.bands, theirs, alike.bands, harmed))
-    found = found or swaps or dict(_rescaled(ours, theirs, everything)) or dict(_frozen(file, alike))
+    found = found or swaps or dict(_rescaled(ours, theirs, everything)) or dict(_frozen(file, alike, harmed))
     certain = bool(found) and found is not swaps
     if not (found := found or dict(_out_of_range(ours, everything))):
         return None
@@ -72,6 +73,8 @@ def _rescaled(
     for name in ours.columns[
         (factor > least) & ((widened > factor / 3) | (factor > np.log(_WILDLY_RESCALED)))
     ]:
+        if ours[name].isin(everything[name]).all():  # a rating or a set point that stored rows have too
+            continue
         yield name, f"looks rescaled: it is around {ours[name].median():.4g}, not {theirs[name].median():.4g}"
 
 
@@ -131,7 +134,7 @@ def _swapped_text(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[tuple[st
             yield one, f"looks swapped with {other!r}"
 
 
-def _frozen(file: Sample, stored: Sample) -> Iterator[tuple[str, str]]:
+def _frozen(file: Sample, stored: Sample, harmed: bool) -> Iterator[tuple[str, str]]:
     """One value for much of the file, and for far longer than stored rows of its classes ever keep one."""
     ours, theirs = file.inputs, stored.inputs.sort_index()
     bands = pd.Series(stored.bands, stored.inputs.index).sort_index()
@@ -140,6 +143,9 @@ def _frozen(file: Sample, stored: Sample) -> Iterator[tuple[str, str]]:
         name, runs = ours.columns[place], np.bincount(np.cumsum(~repeats[:, place]))
         value, stays = ours[name].tolist()[runs[: runs.argmax()].sum()], theirs[name] == theirs[name].shift()
         if runs.max() < _FROZEN_SHARE * len(ours) or _rests_at(value, theirs[name]):
+            continue
+        # A file may fairly be all of one machine type or set point, or be sorted by it.
+        if not harmed and (theirs[name].dtype != float or theirs[name].nunique() <= _FEW_VALUES):
             continue
         # The stored rows are a sample, so each step between them stands for several.
         step = np.median(np.diff(theirs.index))

@@ -84,7 +84,8 @@ class Classifier(Kind):
             gaps,
         )
         continuous = inputs[[each.name for each in chain.inputs.numeric_inputs if not each.values]]
-        frozen_after, steady_in = sensors.freezing(continuous, dataset.rows["label"])
+        order = np.argsort(dataset.rows["group"].to_numpy(), kind="stable")  # as a device meets them
+        frozen_after, steady_in = sensors.freezing(continuous.iloc[order], dataset.rows["label"].iloc[order])
         reliance = {name: weights[name] for name in chain.inputs.input_names}
         return answering.model_copy(
             update={"reliance": reliance, "frozen_after": frozen_after, "steady_in": steady_in}
@@ -123,7 +124,8 @@ class Classifier(Kind):
         targets.check_two_classes(classes, settings)
         if settings.normal and not healthy_label(labels := sorted(classes.unique()), settings.normal):
             raise InputError(
-                f"`normal` names {settings.normal!r}, but the classes are {listed(labels)}. Correct it."
+                f"`normal` names {settings.normal!r}, but the classes with enough rows would be "
+                f"{listed(labels)}. Correct it, add such rows, or unset it with `train --set normal=`."
             )
 
     def targets(self, rows: pd.DataFrame, classes: pd.Series) -> pd.Series:

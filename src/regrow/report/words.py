@@ -66,8 +66,14 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
     ]
     healthy, budget = manifest.answering.healthy, manifest.answering.budget
     if (alarms := manifest.score.get("false_alarms")) is not None:
-        within = f" (the budget is {budget:.1%})" if budget else ""
+        within = (
+            f", {'over' if alarms > budget else 'within'} the budget of {100 * budget:g}%" if budget else ""
+        )
         said.append(f"It calls {alarms:.1%} of the {healthy!r} rows a fault{within}.")
+    if not budget and len(alike := [label for label in manifest.labels if is_healthy(label)]) > 1:
+        said.append(
+            f"Of {listed(alike)}, only the first raises no alarm; the setting `labels` can merge them."
+        )
     if verdict.forgot:
         said.append("An increment forgot some of what the forest knew, so it was retrained in full.")
     if weak := [label for label in manifest.not_learned if label not in manifest.unproven]:
@@ -86,6 +92,8 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
     advice = advice or (
         "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
     )
+    if budget and (alarms or 0) > budget:
+        advice = f"More healthy rows, or more trees, will help it keep to the budget. {advice}".strip()
     if healthy and not budget and (alarms or 0) > _USUAL_BUDGET:
         advice = f"{advice} Before it drives an alarm, hold the false alarms to a budget:".strip()
         return place.worded(verdict, " ".join(said), advice, place.command("train", f"--normal={healthy}"))
@@ -178,11 +186,11 @@ def why(verdict: Verdict) -> str:
     """What failed, in a phrase."""
     if verdict.cause == Cause.OVERLAP:
         return "; ".join(f"{each.loser!r} is confused with {each.taker!r}" for each in verdict.trades[:4])
-    cells = [gate.cells() for gate in verdict.failures[:4]]
-    return "; ".join(
-        f"the {each['gate']} gate failed ({each['after']} against {each['before'] or '100%'})"
-        for each in cells
-    )
+    said = []
+    for cells in (gate.cells() for gate in verdict.failures[:4]):
+        limit = f" against {cells['before']}" if cells["before"] else f"; {cells['detail']}"
+        said.append(f"the {cells['gate']} gate failed ({cells['after']}{limit})")
+    return "; ".join(said)
 
 
 def score_in_words(score: Score) -> str:
