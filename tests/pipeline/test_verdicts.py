@@ -209,6 +209,8 @@ def test_a_column_that_rests_at_zero_between_spells_is_not_frozen(plant):
         table.assign(rain=np.where(table.index % 100 < 12, table.index % 100, 0)), "--kind", "nonlinear"
     )
     plant.update(curve(seed=1).assign(rain=0))
+    showers = curve(seed=3).assign(rain=1000 * np.where(table.index < 12, table.index, 0))
+    assert "'rain' is far outside" in plant.update(showers, status=3).out
     assert "'rain' is frozen at 7" in plant.update(curve(seed=2).assign(rain=7), status=3).out
 
 

@@ -19,7 +19,7 @@ _RESCALED, _WILDLY_RESCALED = 5.0, 50.0  # times
 _STANDS_OUT = 4.0  # times as far off as the usual column: drift moves many columns together
 _SWAP_FITS = 4.0  # times better
 _EMPTIED = 0.75  # of the rows, beyond the stored share of gaps
-_FEW_VALUES = 5
+_FEW_VALUES, _FEWEST_MOVES = 5, 3
 _RESTING = 0.9  # of the stored rows
 _FROZEN_SHARE, _FROZEN_BY_CHANCE = 0.25, 1e-6
 
@@ -80,7 +80,12 @@ def _rescaled(
 
 def _out_of_range(ours: pd.DataFrame, everything: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """Most of its readings lie a whole range beyond any stored one: another unit, or a fault."""
-    low, high, middle = everything.min(), everything.max(), ours.median()
+    moved = ours.where(ours != everything.median())  # a column may rest at zero, in any unit
+    low, high, middle = (
+        everything.min(),
+        everything.max(),
+        moved.median().where(moved.count() >= _FEWEST_MOVES),
+    )
     beyond = np.maximum(middle - high, low - middle) / (high - low).replace(0, np.inf)
     is_alone = (beyond > 0).sum() <= max(2, len(beyond) // 10)
     for name in ours.columns[beyond > (1 if is_alone else _WILDLY_RESCALED)]:
