@@ -42,7 +42,7 @@ def wrong_labels(
         overall |= is_excess(*pooled(doubted, earlier), allowed(usual.mean(), 0.5, _MARGIN))
     classes = _in_excess(contradicted, file, _usual(past[0], evidence, file), _RUN_MARGIN)
     classes += _in_excess(strays, file, _usual(past[1], evidence, file), _MARGIN)
-    overall |= _is_mostly_wrong(around, evidence)
+    overall |= _is_nearer_a_guess(around, evidence)
     if not (overall or classes):
         return None, doubted
     # Once a file is in doubt, the list errs on the side of showing too many.
@@ -68,19 +68,17 @@ def missed_faults(around: Surroundings, evidence: pd.DataFrame, settings: Settin
     return None
 
 
-def _is_mostly_wrong(around: Surroundings, evidence: pd.DataFrame) -> bool:
-    """Under half as many right answers as its labels usually get. This needs no sure answers."""
+def _is_nearer_a_guess(around: Surroundings, evidence: pd.DataFrame) -> bool:
+    """Whether the answers are nearer a guess's than the usual ones. This needs no sure answers."""
     file = around.file.answers
-    usual = _usual(~_is_wrong(evidence), evidence, file).mean()
-    if 1 - _is_wrong(file).mean() > usual / 2:
+    guess = evidence["predicted"].value_counts(normalize=True).reindex(file["actual"], fill_value=0).mean()
+    halfway = (_usual(~_is_wrong(evidence), evidence, file).mean() + guess) / 2
+    if 1 - _is_wrong(file).mean() > halfway:
         return False
-    wrong = around.unvouched(around.familiar(_is_wrong(file)))
-    file = file[wrong | ~_is_wrong(file)]
+    file = file[around.unvouched(around.familiar(_is_wrong(file))) | ~_is_wrong(file)]
     near, past = (each["support"] / each["confidence"] for each in (file, evidence))
     by_label = past.groupby(evidence["actual"]).agg(["mean", "var"]).reindex(file["actual"]).mean()
-    return bool(1 - wrong.sum() / max(len(file), 1) <= usual / 2) and is_lower(
-        near, file["stretch"], *by_label
-    )
+    return bool(1 - _is_wrong(file).mean() <= halfway) and is_lower(near, file["stretch"], *by_label)
 
 
 def _is_wrong(answers: pd.DataFrame) -> pd.Series:
