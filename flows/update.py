@@ -55,6 +55,7 @@ def update(
 def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain: bool = False) -> "Snapshot":
     from regrow.tasks import steps
 
+    published = steps.open_published(snapshot) if files else None
     for file in files:
         try:
             table = steps.read(snapshot, file, columns)
@@ -62,7 +63,8 @@ def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain
             snapshot = snapshot.after(steps.recognise(snapshot, validated))
         except InputError as error:
             snapshot = snapshot.after(steps.set_aside(file, error))
-    arrivals = steps.answer_on_arrival(snapshot, snapshot.on_hold("untried", "retry"))
+    arrivals = steps.answer_on_arrival(snapshot, snapshot.on_hold("untried", "retry"), published)
+    del published  # a large file takes much memory
     snapshot = snapshot.after(steps.examine(snapshot, columns, arrivals))
     snapshot = snapshot.after(steps.admit(snapshot, retrain))
     retrain = retrain and steps.is_retrain_due(snapshot, files)

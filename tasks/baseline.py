@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.kinds.registry import kind_of
-from regrow.prediction import run_onnx
+from regrow.prediction import Session
 from regrow.preprocessing.labels import healthy_label, renamed, replaced
 from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
@@ -55,8 +55,12 @@ def like_for_like(
     return evidence.joined(replace(supplied, answers=supplied.answers.assign(best=-1)))
 
 
+def open_published(snapshot: Snapshot) -> Session | None:
+    return Session(snapshot.read("model.onnx"), snapshot.published) if snapshot.published else None
+
+
 @task(name="Answering the new rows")
-def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
+def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray, session: Session | None = None) -> Evidence:
     """The published file's answers for those of the rows that it has a class for, and has never seen."""
     published, kind, rows = snapshot.published, kind_of(snapshot.settings), snapshot.rows
     if not published:
@@ -74,7 +78,8 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray) -> Evidence:
     if inputs.empty:
         return Evidence(pd.DataFrame())
     actual = kind.targets(rows, as_published).iloc[inputs.index]
-    answers = kind.on_arrival(run_onnx(snapshot.read("model.onnx"), inputs, published), actual, published)
+    session = session or Session(snapshot.read("model.onnx"), published)
+    answers = kind.on_arrival(session.run(inputs), actual, published)
     runs = stretches(kind.errors(answers), as_published.iloc[answers.index])
     return _renamed(
         snapshot,

@@ -4,7 +4,7 @@
 from regrow.tasks.read import read, set_aside
 from regrow.tasks.validate import validate
 from regrow.tasks.recognise import recognise
-from regrow.tasks.baseline import answer_on_arrival, like_for_like, load_baseline
+from regrow.tasks.baseline import answer_on_arrival, like_for_like, load_baseline, open_published
 from regrow.tasks.examine import examine
 from regrow.tasks.queue import admit, if_accepted, is_retrain_due, next_rows
 from regrow.tasks.assemble import assemble

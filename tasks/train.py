@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from regrow.forests.selection import OOBFeatureSelector, choose_feature_count
 from regrow.kinds.base import Examples
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.labels import renamed
@@ -62,6 +61,8 @@ def _noting(model: Model, *notices: str) -> Model:
 
 def _with_choices(model: Model, examples: Examples) -> Model:
     """The seed is fixed here, so that the user's changes only the trees."""
+    from regrow.forests.selection import choose_feature_count  # a slow import, which an increment is spared
+
     settings = model.settings
     forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, random_state=0)
     if settings.max_features is None:
@@ -80,6 +81,8 @@ def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
 
     The rows that give evidence have no say, or the choice would flatter it.
     """
+    from regrow.forests.selection import OOBFeatureSelector
+
     judging = training.rows["fold"].isin(training.rows.loc[training.rows["is_evidence"], "fold"].unique())
     X, y, _ = model.examples(training if judging.all() else training.where(~judging))
     forest = new_forest(model.settings, model.chain, n_jobs=model.settings.n_jobs, random_state=0)

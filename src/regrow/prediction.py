@@ -29,22 +29,24 @@ _SHARE = 4096  # rows
 
 def run_onnx(model: bytes, table: pd.DataFrame, inputs: Inputs) -> dict[str, np.ndarray]:
     """Every output of the graph, by name, for typed rows."""
-    return _Session(model, inputs).run(table)
+    return Session(model, inputs).run(table)
 
 
-class _Session:
+class Session:
+    """It loads in the background, while the caller reads its rows."""
+
     def __init__(self, model: bytes, inputs: Inputs) -> None:
-        self.session, self.inputs = open_session(model, threads=1), inputs
+        loader, self.inputs = ThreadPoolExecutor(1), inputs
+        self._loading = loader.submit(open_session, model, threads=1)
+        loader.shutdown(wait=False)
 
     def run(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         """Threads take a share of the rows each, because onnxruntime runs a graph's loops on one core."""
-        names = [output.name for output in self.session.get_outputs()]
-        tensors = graph_inputs(table, self.inputs)
+        tensors, session = graph_inputs(table, self.inputs), self._loading.result()
+        names = [output.name for output in session.get_outputs()]
 
         def run_from(first: int) -> list[np.ndarray]:
-            return self.session.run(
-                names, {name: rows[first : first + _SHARE] for name, rows in tensors.items()}
-            )
+            return session.run(names, {name: rows[first : first + _SHARE] for name, rows in tensors.items()})
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             shares = pool.map(run_from, range(0, max(len(table), 1), _SHARE))
@@ -62,7 +64,7 @@ class Predictor:
         self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
-        self._session = _Session(folder.read("model.onnx", version), self.manifest)
+        self._session = Session(folder.read("model.onnx", version), self.manifest)
         self._watch, self._sensors = Watch(), Sensors(self.manifest.model_dump())
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:

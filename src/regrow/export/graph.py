@@ -37,15 +37,15 @@ def tensor_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _attribute(name: str, value: Any) -> onnx.AttributeProto:
-    if not isinstance(value, np.ndarray):
-        return helper.make_attribute(name, value)
+def _add_attribute(node: onnx.NodeProto, name: str, value: Any) -> None:
+    kind = value.dtype.kind if isinstance(value, np.ndarray) else None
     # make_attribute checks the type of every element, which would be most of a large forest's export time.
-    if value.dtype.kind == "S":
-        return onnx.AttributeProto(name=name, type="STRINGS", strings=value.tolist())
-    if value.dtype.kind == "i":
-        return onnx.AttributeProto(name=name, type="INTS", ints=value.tolist())
-    return helper.make_attribute(name, value.tolist())
+    if kind == "S":
+        node.attribute.add(name=name, type="STRINGS", strings=value.tolist())
+    elif kind == "i":
+        node.attribute.add(name=name, type="INTS", ints=value.tolist())
+    else:
+        node.attribute.append(helper.make_attribute(name, value.tolist() if kind else value))
 
 
 class Graph:
@@ -106,7 +106,8 @@ class Graph:
         node = self.proto.node.add(
             op_type=operator, name=results[0], input=names, output=results, domain=domain
         )
-        node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
+        for name, value in attributes.items():
+            _add_attribute(node, name, value)
         return results
 
     def loop(self, trips: Operand, start: Sequence[str], step: Step) -> list[str]:
