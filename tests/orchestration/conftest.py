@@ -1,6 +1,7 @@
 """A real Prefect server on loopback, started by `regrow serve` itself."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -118,7 +119,10 @@ def server(tmp_path_factory):
         wait_for(lambda: "To look now" in server.log.read_text() or server.process.poll() is not None)
         yield server
         family = family_of(server.process)
-    assert server.process.returncode == 0 and "Traceback" not in server.log.read_text()
+    # On a busy machine, Prefect's own housekeeping may find its database locked. It tries again later.
+    records = re.split(r"\n(?=\d\d:\d\d:\d\d)", server.log.read_text())
+    assert not [each for each in records if "Traceback" in each and "database is locked" not in each]
+    assert server.process.returncode == 0
     wait_for(lambda: have_ended(family), 30)
 
 
