@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.datasets import NOT_FEATURES, read
 
-# The examination's thresholds were settled on the first half. The second was only ever scored.
+# The examination's thresholds were settled on the first half. A few checks also had the second in view.
 SETTLED_ON = [
     "tennessee_eastman",
     "tennessee_eastman_few",

@@ -11,7 +11,7 @@ from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding, Sample
 from regrow.examination.screening import drift
 from regrow.kinds.registry import kind_of
-from regrow.sampling import thinned
+from regrow.sampling import thinned, thinned_by_class
 from regrow.schemas.dataset import Evidence
 from regrow.schemas.facts import Columns
 from regrow.schemas.verdict import Cause, Check, Gate
@@ -126,9 +126,7 @@ def _surroundings(snapshot: Snapshot, answers: pd.DataFrame, evidence: Evidence)
         evidence.answers,
         rows.index[(rows["state"] == "accepted") & (rows["doubt"] == "suspect")],
     )
-    members = known.groupby(snapshot.classes).indices.values()
-    most = max(_STORED_ROWS // len(members), 10)
-    some = known.index[np.concatenate([each[thinned(len(each), most)] for each in members])]
+    some = known.index[thinned_by_class(snapshot.classes.iloc[known.index].to_numpy(), _STORED_ROWS, 10)]
     samples = sample(answers.index, answers), sample(some, known), sample(vouched[-_STORED_ROWS:], known)
     return Surroundings(*samples, Chain.of(published).transform)
 

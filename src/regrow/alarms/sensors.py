@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from regrow.sampling import thinned
+from regrow.sampling import thinned_by_class
 
 _ROWS, MOST_SENSORS, _SENSORS_AT_ONCE = 500, 64, 8
 _SAFE_SUPPORT, _FEWEST_ROWS = 0.5, 8
@@ -15,10 +15,7 @@ _SHORTEST_FREEZE, _LONGER = 10, 3  # rows; times the longest run in training
 
 
 def probed_rows(classes: np.ndarray) -> np.ndarray:
-    members = pd.Series(classes).groupby(classes).indices.values()
-    most = max(_ROWS // max(len(members), 1), _FEWEST_ROWS)
-    rows = np.concatenate([np.empty(0, int), *(each[thinned(len(each), most)] for each in members)])
-    return rows[: 2 * _ROWS]
+    return thinned_by_class(classes, _ROWS, _FEWEST_ROWS)[: 2 * _ROWS]
 
 
 def reliance(
@@ -49,9 +46,9 @@ def reliance(
 
 def freezing(readings: pd.DataFrame, classes: pd.Series) -> tuple[dict[str, int], dict[str, list[str]]]:
     """After how many equal readings each sensor is frozen, and the classes in which that is usual."""
-    longest = {}
+    longest, matrix = {}, readings.to_numpy()
     for label, rows in classes.groupby(classes).indices.items():
-        values, places = readings.to_numpy()[rows[-20_000:]], np.arange(len(rows[-20_000:]))[:, None]
+        values, places = matrix[rows[-20_000:]], np.arange(len(rows[-20_000:]))[:, None]
         moved = np.diff(values, axis=0, prepend=np.nan) != 0
         longest[label] = 1 + (places - np.maximum.accumulate(places * moved)).max(axis=0)
     runs = pd.DataFrame(longest, readings.columns)
