@@ -1,7 +1,7 @@
 """Model folders written by a release open, whole, in every later one. Never regenerate these files.
 
 Each archive has a folder, the file it was trained on, a file it has not seen, and its answers to that one.
-Those in `1-in-use` also have a quarantined row, a corrected one and held ones, with their files.
+Those in `1-in-use` and `2` also have a quarantined row, a corrected one and held ones, with their files.
 """
 
 import json
@@ -19,10 +19,11 @@ from regrow.tables.options import ReadOptions
 from tests.plant import Plant
 
 KINDS = ["extra-trees", "id3", "nonlinear"]
-in_use = pytest.mark.parametrize("plant", [f"1-in-use/{kind}" for kind in KINDS], indirect=True)
+IN_USE = [f"{archives}/{kind}" for archives in ("1-in-use", "2") for kind in KINDS]
+in_use = pytest.mark.parametrize("plant", IN_USE, indirect=True)
 
 
-@pytest.fixture(params=[f"{archives}/{kind}" for archives in ("1", "1-in-use") for kind in KINDS])
+@pytest.fixture(params=[*(f"1/{kind}" for kind in KINDS), *IN_USE])
 def plant(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parent / f"{request.param}.zip", tmp_path)
     return Plant(tmp_path)
