@@ -47,10 +47,10 @@ def compare(table: pd.DataFrame, lags: int, horizon: int, home: Path) -> dict[st
     predictor = Predictor(ModelFolder(home / "model"), ReadOptions())
     earlier, later = (usable(predictor, home / name) for name in ("earlier.csv", "later.csv"))
     peer = RandomForestRegressor(n_jobs=-1, random_state=0)
-    peer.fit(predictor.chain.transform(earlier.inputs), targets(predictor, earlier))
+    peer.fit(predictor.chain.transform(earlier.sent), targets(predictor, earlier))
     forecasts = {
         "regrow": predictor.answer(later)["prediction"],
-        "random forest": peer.predict(predictor.chain.transform(later.inputs)),
+        "random forest": peer.predict(predictor.chain.transform(later.sent)),
         "last value": later.inputs["target[t]"],
     }
     actual = targets(predictor, later)

@@ -1,15 +1,43 @@
 """The rows that a model is made from, and the evidence that they give about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from regrow.sampling import thinned
-from regrow.schemas.facts import Columns, Window
+from regrow.schemas.facts import Columns, Span, Window
 
 NO_FOLD = -1
+
+
+class Readings(NamedTuple):
+    """Typed rows, as a device sends them. Without `windows`, each row gets an answer of its own."""
+
+    table: pd.DataFrame
+    windows: np.ndarray | None = None  # for each answer, the places in `table` of its first and last row
+
+    @property
+    def answers(self) -> int:
+        return len(self.table if self.windows is None else self.windows)
+
+    def at(self, places: np.ndarray | slice) -> "Readings":
+        """Some of the answers, with only the rows that they need."""
+        if self.windows is None:
+            return Readings(self.table.iloc[places])
+        start = self.windows[places].min(initial=len(self.table))
+        first, last = (self.windows[places] - start).T
+        size = last.max(initial=-1) + 2
+        needed = (np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size)).cumsum() > 0
+        renumbered = needed.cumsum() - 1
+        windows = np.column_stack([renumbered[first], renumbered[last]])
+        return Readings(self.table.iloc[start + np.flatnonzero(needed)], windows)
+
+    def pieces(self, most: int) -> "Iterator[Readings]":
+        """At least one, even if it is empty."""
+        return (self.at(slice(first, first + most)) for first in range(0, max(self.answers, 1), most))
 
 
 @dataclass(frozen=True)
@@ -33,13 +61,24 @@ class Dataset:
     columns: Columns
     window: Window | None
     ordered: bool  # whether neighbouring rows are more alike than strangers
+    span: Span | None = None
+    past: Readings | None = None  # under `history`: a window for each row, among all that were recorded
+
+    @property
+    def sent(self) -> Readings:
+        return self.past or Readings(self.inputs)
+
+    def at(self, places: np.ndarray) -> Self:
+        past = self.past
+        if past and past.windows is not None:
+            past = past._replace(windows=past.windows[places])
+        return replace(self, inputs=self.inputs.iloc[places], rows=self.rows.iloc[places], past=past)
 
     def where(self, mask: pd.Series) -> Self:
-        return self if mask.all() else replace(self, inputs=self.inputs[mask], rows=self.rows[mask])
+        return self if mask.all() else self.at(np.flatnonzero(mask))
 
     def sample(self, most: int) -> Self:
-        places = thinned(len(self.rows), most)
-        return replace(self, inputs=self.inputs.iloc[places], rows=self.rows.iloc[places])
+        return self.at(thinned(len(self.rows), most))
 
     @property
     def training(self) -> Self:
@@ -54,6 +93,7 @@ class Evidence:
     fold                 the fold whose trees answered
     stretch              equal for neighbouring rows that err together
     confidence, support  classes: the share of the votes for the predicted class, and for the actual one
+    unknown              classes: whether it would have been flagged; set only for rows under a budget
     best                 classes: 1 or 0 where the class's best version got the row right or wrong, else -1
     lower, upper         quantities: the interval
     """

@@ -78,12 +78,20 @@ class TextInput(BaseModel):
     categories: list[str]
 
 
+class Span(BaseModel):
+    """The rows that each answer is judged with, under the setting `history`."""
+
+    rows: int
+    longest_step: float | None = None  # between two rows' times; after a longer one, a window starts afresh
+
+
 class Inputs(BaseModel):
     """What a device sends, with what training saw in each column."""
 
     input_type: Literal["float32", "float64"]
     numeric_inputs: list[NumberInput]
     text_inputs: list[TextInput]
+    history: Span | None = None
 
     @property
     def input_names(self) -> list[str]:
@@ -98,12 +106,20 @@ class Window(BaseModel):
     lags: dict[str, int]
 
 
+class Monitor(BaseModel):
+    """What healthy rows are like, in each of their operating modes."""
+
+    modes: list[dict[str, str]]  # as `delivery.watch.Mode.packed` writes them
+    limit: float  # a row further than this from every mode is not healthy
+
+
 class Answering(BaseModel):
     """How a classifier's votes become its answer."""
 
     healthy: str | None = None  # the label that raises no alarm
     margins: list[float] = []  # by class, under a budget: its least lead in votes over the healthy label
     budget: float | None = None  # the share of healthy rows that may raise an alarm
+    monitor: Monitor | None = None
     power: float = 1  # that turns vote shares into probabilities
     reliance: dict[str, float] = {}  # by input: a row is unknown if its missing ones' add up to 1
     frozen_after: dict[str, int] = {}  # by input: this many equal readings count as missing

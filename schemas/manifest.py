@@ -39,7 +39,7 @@ class Manifest(Inputs):
     columns: Columns
     forest: dict[str, Any]  # the parameters that training chose
     chosen_on: int = 0  # how many rows there were then
-    checksum: str = ""  # of model.onnx, whose own copy of the manifest leaves it out
+    checksum: str = ""  # of model.onnx, whose own copy of the manifest leaves out this and the monitor
 
     @field_serializer("settings")
     def _without_unset(self, settings: Recipe) -> dict[str, Any]:

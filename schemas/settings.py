@@ -9,6 +9,7 @@ from regrow.files import checksum
 from regrow.tables.options import ReadOptions
 
 _MOST_FOLDS = 20
+MOST_HISTORY = 256
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -58,6 +59,12 @@ class DataSettings(Section):
     )
     lags: Count | None = setting(None, "Forecast from this many past values of the target.")
     input_lags: Count = setting(2, "With lags: how many past values of each other column to use.")
+    history: Annotated[int, Field(ge=1, le=MOST_HISTORY)] = setting(
+        1, "Judge each row together with those before it, this many in all."
+    )
+    relations: bool | Literal["auto"] = setting(
+        "auto", 'Learn how the sensors move together: true, false, or "auto" where that helps.'
+    )
     eliminate: bool = setting(False, "Drop features by backward elimination at each full training.")
 
 

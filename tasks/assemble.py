@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.watch import Past
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
-from regrow.rules.folds import UNSET, assign_folds, left_out, recordings, shows_order
+from regrow.rules.folds import UNSET, apart_by_windows, assign_folds, left_out, recordings, shows_order
 from regrow.rules.hashing import mixed
-from regrow.schemas.dataset import NO_FOLD, Dataset
-from regrow.schemas.facts import Columns, Window
+from regrow.schemas.dataset import NO_FOLD, Dataset, Readings
+from regrow.schemas.facts import Columns, Span, Window
 from regrow.stages.base import Training, with_columns
+from regrow.stages.history import as_recorded, span_of
+from regrow.stages.inputs import windows_of
 from regrow.stages.lags import SERIES, TIME, Lags
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.step import task
@@ -52,9 +55,16 @@ def assemble(
         snapshot, ledger[trains], numbers if trains.all() else numbers[trains], kept
     )
     rows["recording"] = recordings(classes, rows["time"].fillna(0).to_numpy(), numbers)
-    margin = window.horizon + max(window.lags.values()) - 1 if window else 0
-    order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
-    rows["left_out"] = left_out(rows["fold"].to_numpy(), order, margin)
+    span, past = _span(snapshot, inputs.index.to_numpy()), None
+    if span:
+        past = with_past(snapshot, inputs, columns, span)
+        rows["fold"], rows["left_out"] = apart_by_windows(
+            rows["fold"], classes, windows_of(past), span.rows - 1
+        )
+    else:
+        margin = window.horizon + max(window.lags.values()) - 1 if window else 0
+        order = np.argsort(rows["group"].to_numpy(), kind="stable") if window else np.arange(len(rows))
+        rows["left_out"] = left_out(rows["fold"].to_numpy(), np.argsort(order), margin)
     rows["is_evidence"] = _evidence_rows(snapshot, rows, ledger["key"])
     largest = (classes == classes.mode()[0]).to_numpy()
     return Dataset(
@@ -64,6 +74,8 @@ def assemble(
         columns,
         window and Window(**dict(window)),
         shows_order(numbers[largest]),
+        span,
+        past,
     )
 
 
@@ -77,6 +89,48 @@ def readings(snapshot: Snapshot, ids: np.ndarray, columns: Columns, window: Wind
         _series(snapshot, np.union1d(ids, others), columns), window.horizon
     )
     return table[whole & table.index.isin(ids)]
+
+
+def with_past(snapshot: Snapshot, inputs: pd.DataFrame, columns: Columns, span: Span | None) -> Readings:
+    """Each of these rows with those that a device would have met before it, learned or not."""
+    if span is None:
+        return Readings(inputs)
+    rows, ids = snapshot.rows, inputs.index.to_numpy()
+    beside = (rows["state"] == "accepted") | rows["batch"].isin(snapshot.batches_of(ids))
+    others = rows[beside & ~rows["key"].isin(rows["key"].iloc[ids])]
+    others = others.sort_values("state", kind="stable").drop_duplicates("key").index.to_numpy()
+    table = pd.concat(
+        [inputs, _cells(snapshot, others, columns.numbers, columns.texts)] if len(others) else [inputs]
+    )
+    order, times, machines = _recording(snapshot, table.index.to_numpy())
+    places, windows = Past().windows([], order[:, None], machines, times, span.model_dump())
+    return Readings(table.iloc[places[:, 0]], windows[np.argsort(order)[: len(ids)]])
+
+
+def _recording(snapshot: Snapshot, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The order in which these rows were recorded and, in that order, their times and machines.
+
+    A correction stands where its row first came. Without times, nothing says that one file follows another.
+    """
+    first = snapshot.rows.iloc[snapshot.rows["key"].to_numpy()[ids]]
+    order = np.argsort(first.index.to_numpy(), kind="stable")
+    times, groups, batches = (first[name].to_numpy()[order] for name in ("time", "group", "batch"))
+    for members in pd.Series(batches).groupby(batches).indices.values():
+        if (by_time := as_recorded(times[members], groups[members])) is not None:
+            order[members], times[members], groups[members] = (
+                each[members[by_time]] for each in (order, times, groups)
+            )
+    origins = np.array([each.source.origin for each in snapshot.catalog.batches], np.uint64)[batches - 1]
+    return order, times, groups if snapshot.settings.time else mixed(groups, origins)
+
+
+def _span(snapshot: Snapshot, ids: np.ndarray) -> Span | None:
+    if (rows := snapshot.settings.history) == 1:
+        return None
+    published = snapshot.published
+    if published and published.history and published.history.rows == rows:
+        return published.history
+    return span_of(rows, *_recording(snapshot, ids)[1:])
 
 
 def _cells(snapshot: Snapshot, ids: np.ndarray, numbers: list[str], texts: list[str]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, ROWS, VersionRows, read_evidence
-from regrow.tasks.assemble import assemble, readings
+from regrow.tasks.assemble import assemble, readings, with_past
 from regrow.tasks.step import task
 from regrow.tasks.train import select, train
 
@@ -79,7 +79,9 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray, session: Session | No
         return Evidence(pd.DataFrame())
     actual = kind.targets(rows, as_published).iloc[inputs.index]
     session = session or Session(snapshot.read("model.onnx"), published)
-    answers = kind.on_arrival(session.run(inputs), actual, published)
+    answers = kind.on_arrival(
+        session.run(with_past(snapshot, inputs, published.columns, published.history)), actual, published
+    )
     runs = stretches(kind.errors(answers), as_published.iloc[answers.index])
     return _renamed(
         snapshot,

@@ -16,6 +16,8 @@ def checked(snapshot: Snapshot) -> Snapshot:
         raise InputError(
             "The setting `lags` makes a forecast. Use it with --kind nonlinear and --time COLUMN."
         )
+    if settings.lags and settings.history > 1:
+        raise InputError("A forecast already has the past rows that `lags` gives it. Remove `history`.")
     if settings.target in (settings.group, settings.time, settings.id):
         raise InputError(
             f"{settings.target!r} cannot be both the target and the group, time or id. Drop one."

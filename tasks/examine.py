@@ -12,7 +12,7 @@ from regrow.examination.findings import Finding, Sample
 from regrow.examination.screening import drift
 from regrow.kinds.registry import kind_of
 from regrow.sampling import thinned, thinned_by_class
-from regrow.schemas.dataset import Evidence
+from regrow.schemas.dataset import Evidence, Readings
 from regrow.schemas.facts import Columns
 from regrow.schemas.verdict import Cause, Check, Gate
 from regrow.stages.chain import Chain
@@ -128,7 +128,8 @@ def _surroundings(snapshot: Snapshot, answers: pd.DataFrame, evidence: Evidence)
     )
     some = known.index[thinned_by_class(snapshot.classes.iloc[known.index].to_numpy(), _STORED_ROWS, 10)]
     samples = sample(answers.index, answers), sample(some, known), sample(vouched[-_STORED_ROWS:], known)
-    return Surroundings(*samples, Chain.of(published).transform)
+    chain = Chain.of(published)
+    return Surroundings(*samples, lambda table: chain.transform(Readings(table)))
 
 
 def _marked_lately(snapshot: Snapshot, most: int) -> pd.DataFrame:

@@ -67,7 +67,7 @@ def export(dataset: Dataset, model: Model) -> Candidate:
         if load <= 1:
             break
     best = min(tried, key=lambda each: each.load)
-    outputs = run_onnx(best.onnx, some.inputs, model.chain.inputs)
+    outputs = run_onnx(best.onnx, some.sent, model.chain.inputs)
     agree = model.kind.agrees(forest, model.examples(some), model.labels, model.answering, outputs)
     detail = "the ONNX file agrees with its forest"
     parity = Gate(
@@ -85,7 +85,7 @@ def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> 
     if not (device.max_size_mb or device.max_memory_mb or device.max_latency_ms):
         return []
     footprint = measure(
-        content, graph_inputs(some.inputs, model.chain.inputs), memory=bool(device.max_memory_mb)
+        content, graph_inputs(some.sent, model.chain.inputs), memory=bool(device.max_memory_mb)
     )
     figures = {
         Check.DEVICE_SIZE: (
@@ -114,10 +114,10 @@ def _manifest_allowance_mb(model: Model, dataset: Dataset) -> float:
     """The manifest joins the file after the gates, because it records them. This is more than it takes."""
     parts = [
         model.chain.inputs,
-        *model.chain.stages.values(),
+        *(each for each in model.chain.stages.values() if not each.for_the_forest),
         *[dataset.columns] * 2,
         model.settings,
-        model.answering,
+        model.answering.model_copy(update={"monitor": None}),
     ]
     described = sum(len(part.model_dump_json().encode()) for part in parts)
     labels = "".join(model.labels).encode()

@@ -9,15 +9,19 @@ import pandas as pd
 from regrow.forests.folds import Folds
 from regrow.kinds.base import Examples, Kind
 from regrow.kinds.registry import kind_of
+from regrow.preprocessing.labels import healthy_label
 from regrow.rules.chance import stretches
 from regrow.rules.folds import has_one_group
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest, Method
 from regrow.schemas.settings import Recipe, Settings
+from regrow.stages.base import Training
 from regrow.stages.chain import Chain
-from regrow.store.versions import unpack
+from regrow.stages.history import cut_short
+from regrow.store.versions import pack, unpack
 
+_STAGES = "stages"  # among the forest's arrays
 _JUDGES_A_FOLD = 10  # fewer trees than this say little of a forest, unless it is itself as small
 
 
@@ -46,8 +50,27 @@ class Model:
         return self.forest.first_trees(self.settings.n_estimators)
 
     def examples(self, dataset: Dataset) -> Examples:
-        X = self.chain.transform(dataset.inputs)
+        return self._examples(dataset, self.chain.transform(dataset.sent))
+
+    def to_learn_from(self, dataset: Dataset) -> Examples:
+        """Some windows are cut short, as a device's are after a start or a gap."""
+        return self._examples(dataset, self.chain.transform(cut_short(dataset.sent, dataset.rows.index)))
+
+    def to_judge_by(self, dataset: Dataset) -> Examples:
+        folds = dataset.rows["fold"].to_numpy()
+        return self._examples(dataset, self.chain.transform_out_of_fold(dataset.sent, folds))
+
+    def _examples(self, dataset: Dataset, X: np.ndarray) -> Examples:
         return Examples(X, self.kind.coded(dataset.rows["target"], self.labels), dataset.rows)
+
+    def monitoring(self, dataset: Dataset) -> Self:
+        """With its monitor of healthy running, whose false alarms join the evidence."""
+        monitor, alarms = self.kind.monitor(dataset, self.chain.inputs, self.answering, self.settings)
+        answers = self.evidence.answers
+        if len(alarms):
+            answers = answers.assign(unknown=answers["unknown"] | answers.index.isin(alarms))
+        answering = self.answering.model_copy(update={"monitor": monitor})
+        return replace(self, answering=answering, evidence=replace(self.evidence, answers=answers))
 
     def judged_on(self, examples: Examples) -> Self:
         """Calibrated, and with its evidence."""
@@ -71,8 +94,25 @@ class Model:
         return replace(
             self,
             evidence=evidence,
-            answering=self.answering.model_copy(update=answering.model_dump(exclude_unset=True)),
+            answering=self.answering.model_copy(
+                update={name: getattr(answering, name) for name in answering.model_fields_set}
+            ),
         )
+
+
+def training_of(settings: Settings, dataset: Dataset, labels: list[str]) -> Training:
+    """What the stages may know of these rows."""
+    kind, healthy = kind_of(settings), healthy_label(labels, settings.normal)
+    return Training(
+        settings,
+        kind.coded(dataset.rows["target"], labels),
+        {},
+        kind.nearest_values,
+        kind.one_hot,
+        dataset.span,
+        dataset.rows["fold"].to_numpy(),
+        None if healthy is None else labels.index(healthy),
+    )
 
 
 def folds_of(dataset: Dataset) -> Folds:
@@ -90,8 +130,14 @@ def new_forest(recipe: Recipe, chain: Chain, **parameters: Any) -> Any:
     return kind_of(recipe).new_forest(recipe, categorical_features=coded, **parameters)
 
 
-def stored_forest(manifest: Manifest, content: bytes, n_jobs: int) -> Any:
+def forest_file(model: Model) -> bytes:
+    stages = np.frombuffer(model.chain.saved_with_the_forest().encode(), np.uint8)
+    return pack(model.forest.to_arrays() | {_STAGES: stages})
+
+
+def stored_model(manifest: Manifest, content: bytes, n_jobs: int) -> tuple[Chain, Any]:
     """From the version's forest file, with the trees that only judge."""
-    forest = new_forest(manifest.settings, Chain.of(manifest), n_jobs=n_jobs, **manifest.forest)
-    forest = forest.restore(unpack(content))
-    return forest.set_params(n_estimators=len(forest.trees_.starts) - 1)
+    arrays = unpack(content)
+    chain = Chain.of(manifest, arrays[_STAGES].tobytes().decode() if _STAGES in arrays else "{}")
+    forest = new_forest(manifest.settings, chain, n_jobs=n_jobs, **manifest.forest).restore(arrays)
+    return chain, forest.set_params(n_estimators=len(forest.trees_.starts) - 1)

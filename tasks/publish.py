@@ -19,6 +19,7 @@ from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, FOREST, ROWS, VersionRows, evidence_file, pack
 from regrow.tasks.gate import Trial
+from regrow.tasks.model import forest_file
 from regrow.tasks.queue import corrections, is_retry
 from regrow.tasks.report import candidate_page, score_on_arrival
 from regrow.tasks.step import task
@@ -51,7 +52,7 @@ def publish(
         "model.onnx": content,
         "manifest.json": manifest.model_dump_json(indent=1).encode(),
         "report.html": candidate_page(after, trial, verdict, manifest.on_arrival),
-        FOREST: pack(model.forest.to_arrays()),
+        FOREST: forest_file(model),
         ROWS: pack(VersionRows(after.in_state("accepted"), model.trained, folds, usual)._asdict()),
         EVIDENCE: evidence_file(model.kind.stored(trial.before, model.evidence, verdict.failures)),
     }
@@ -137,6 +138,7 @@ def _manifest(snapshot: Snapshot, trial: Trial, overruled: str | None) -> Manife
 def _stamped(model: bytes, manifest: Manifest) -> bytes:
     """Protobuf merges messages that are put end to end, so the judged graph is not rewritten."""
     entry = onnx.StringStringEntryProto(
-        key="regrow.manifest", value=manifest.model_dump_json(exclude={"checksum"})
+        key="regrow.manifest",
+        value=manifest.model_dump_json(exclude={"checksum": True, "answering": {"monitor"}}),
     )
     return model + onnx.ModelProto(metadata_props=[entry]).SerializeToString()

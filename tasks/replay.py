@@ -7,10 +7,9 @@ import numpy as np
 from regrow.kinds.registry import kind_of
 from regrow.schemas.dataset import Dataset
 from regrow.schemas.facts import Answering
-from regrow.stages.chain import Chain
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import FOREST, ROWS, VersionRows
-from regrow.tasks.model import Model, folds_of, stored_forest
+from regrow.tasks.model import Model, folds_of, stored_model
 from regrow.tasks.step import task
 
 
@@ -28,8 +27,10 @@ def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
         and (folds.reindex(stored.trained) == stored.folds).all()
     ):
         return None
-    forest = stored_forest(published, snapshot.read(FOREST), settings.n_jobs)
-    chain, chosen = Chain.of(published), published.forest
+    (chain, forest), chosen = (
+        stored_model(published, snapshot.read(FOREST), settings.n_jobs),
+        published.forest,
+    )
     model = Model(
         settings, chain, forest, published.labels, "increment", stored.trained, chosen, published.chosen_on
     )
@@ -48,6 +49,6 @@ def increment(dataset: Dataset, model: Model) -> Model:
         trained=np.concatenate([model.trained, fresh.rows.index]),
     )
     if len(fresh.rows):
-        X, y, _ = model.examples(fresh)
+        X, y, _ = model.to_learn_from(fresh)
         model.forest.partial_fit(X, y, folds=folds_of(fresh))
-    return model.judged_on(model.examples(dataset.where(dataset.rows["is_evidence"])))
+    return model.judged_on(model.to_judge_by(dataset.where(dataset.rows["is_evidence"]))).monitoring(dataset)

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from regrow.alarms.signs import Sign, signs
 from regrow.report.page import render
 from regrow.report.story import Story
-from regrow.schemas.dataset import NO_FOLD, Evidence
+from regrow.schemas.dataset import NO_FOLD, Dataset, Evidence
 from regrow.schemas.verdict import Score, Verdict
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.gate import Trial
-from regrow.tasks.model import new_forest
+from regrow.tasks.model import Model, new_forest, training_of
 
-_THROWAWAY_TREES = 25
+_THROWAWAY_TREES, _MOST_FAULTS = 25, 40
 
 
 def score_on_arrival(trial: Trial) -> Score | None:
@@ -30,8 +31,10 @@ def score_on_arrival(trial: Trial) -> Score | None:
     if late.rows.empty or len(early.rows) < settings.min_class_rows or len(labels) == 1:
         return None
     trees = min(settings.n_estimators, _THROWAWAY_TREES)
-    forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees, **model.chosen)
-    throwaway = replace(model, forest=forest, labels=labels)
+    how = training_of(settings, early, labels)._replace(relations=tuple(model.chosen.get("relations", ())))
+    chain = model.chain.enriched(early.inputs, how._replace(folds=None))  # the late labels must have no say
+    forest = new_forest(settings, chain, n_jobs=settings.n_jobs, n_estimators=trees, **model.chosen)
+    throwaway = replace(model, forest=forest, labels=labels, chain=chain)
     forest.fit(*throwaway.examples(early)[:2])
     unseen = throwaway.examples(replace(late, rows=late.rows.assign(fold=NO_FOLD)))
     return model.kind.score(throwaway.judged_on(unseen).evidence)
@@ -50,10 +53,22 @@ def candidate_page(snapshot: Snapshot, trial: Trial, verdict: Verdict, on_arriva
         notices=list(dict.fromkeys([*story.notices, *model.notices])),
         inputs=dataset.inputs.loc[answers.index, model.chain.inputs.input_names],
         labels=model.labels,
+        healthy=model.answering.healthy,
+        signs=_signs(dataset, model),
         unproven=model.kind.weak_classes(model.evidence)[1],
         diagnosis=model.diagnosis,
     )
     return render(story).encode()
+
+
+def _signs(dataset: Dataset, model: Model) -> dict[str, list[Sign]]:
+    """Of too many faults, the newest."""
+    if not (monitor := model.answering.monitor):
+        return {}
+    readings = dataset.inputs[[each.name for each in model.chain.inputs.numeric_inputs]]
+    members = dataset.rows.groupby("label").indices
+    faults = [label for label in model.labels if label != model.answering.healthy][-_MOST_FAULTS:]
+    return {label: signs(monitor, readings.iloc[members[label]]) for label in faults}
 
 
 def file_page(

@@ -15,7 +15,8 @@ from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import AlarmSettings, Settings, differences
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
-from regrow.tasks.model import Model, folds_of, new_forest, trees_to_grow
+from regrow.tasks.model import Model, folds_of, new_forest, training_of, trees_to_grow
+from regrow.tasks.relate import choose_relations
 from regrow.tasks.step import task
 from regrow.wording import listed
 
@@ -29,29 +30,34 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
     training, kind = dataset.training, kind_of(settings)
     known = renamed(pd.Series(published.labels if published else [], dtype="str"), settings.labels)
     labels, ids = kind.labels(training.rows["target"], list(known)), training.rows.index.to_numpy()
-    y = kind.coded(training.rows["target"], labels)
-    how = Training(settings, y, {}, kind.nearest_values, kind.one_hot)
+    how = training_of(settings, training, labels)
     model = Model(settings, Chain.fit(training.inputs, how), None, labels, "full training", ids, {}, len(ids))
     if settings.eliminate:
         model = _eliminated(model, training, how)
-    examples = model.examples(training)
     changed = differences(published.settings, settings) if published else []
     chosen_on = (published.chosen_on or len(ids)) if published else 0
     # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
-    if (
+    stands = (
         published
         and set(changed) <= {"random_state", *AlarmSettings.model_fields}
         and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
-    ):
+    )
+    parts = had = tuple(published.forest.get("relations", ())) if published and stands else None
+    if not (published and had is not None and set(labels) <= set(known)):  # a new class may need relations
+        parts = choose_relations(model, training, how, had)
+    model = replace(model, chain=model.chain.enriched(training.inputs, how._replace(relations=parts or ())))
+    examples = model.to_learn_from(training)
+    if published and stands and parts == had:
         model = replace(model, chosen=published.forest, chosen_on=chosen_on)
     else:
         model = _with_choices(model, examples)
+        model = replace(model, chosen=model.chosen | ({"relations": list(parts)} if parts else {}))
     if changed:
         model = _noting(model, f"The setting {listed(changed)} has changed, which calls for a full retrain.")
     forest = new_forest(
         settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees_to_grow(settings), **model.chosen
     )
-    leaks = () if published else _leaks(model, training, y)
+    leaks = () if published else _leaks(model, training, how.targets)
     return _noting(replace(model, forest=forest), *leaks), examples
 
 
@@ -84,7 +90,7 @@ def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
     from regrow.forests.selection import OOBFeatureSelector
 
     judging = training.rows["fold"].isin(training.rows.loc[training.rows["is_evidence"], "fold"].unique())
-    X, y, _ = model.examples(training if judging.all() else training.where(~judging))
+    X, y, _ = model.examples(replace(training if judging.all() else training.where(~judging), past=None))
     forest = new_forest(model.settings, model.chain, n_jobs=model.settings.n_jobs, random_state=0)
     selector = OOBFeatureSelector(forest).fit(X, y)
     kept = set(np.array(model.chain.sources, object)[selector.get_support()])
@@ -106,6 +112,11 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
             f"The column {listed(names)} gives {what} away on its own. "
             "If a device will not have it, leave it out with --ignore."
         )
+    if training.ordered and settings.history == 1 and model.labels:
+        yield (
+            "The rows look like a series. If a device will meet them in order, --set history=20 judges each "
+            "with the 19 before it, which finds faint and swinging faults."
+        )
     if training.ordered and not (settings.time or settings.group):
         yield (
             "Neighbouring rows resemble each other, as the rows of a recording do. If a column has the time, "
@@ -117,7 +128,7 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
 @task(name="Training")
 def train(dataset: Dataset, model: Model, examples: Examples) -> Model:
     model.forest.fit(examples.X, examples.y, folds=folds_of(dataset.training))
-    evidence = model.examples(dataset.where(dataset.rows["is_evidence"]))
+    evidence = model.to_judge_by(dataset.where(dataset.rows["is_evidence"]))
     review = model.kind.review(model.forest, examples, evidence, model.chain.sources)
     model = replace(model, chosen=model.chosen | review.chosen, diagnosis=review.diagnosis)
-    return _noting(model, *review.notices).judged_on(evidence)
+    return _noting(model, *review.notices).judged_on(evidence).monitoring(dataset)

@@ -18,7 +18,7 @@ from regrow.cli.main import main
 from regrow.store.folder import ModelFolder
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, FOREST, ROWS, VersionRows, read_evidence
-from regrow.tasks.model import stored_forest
+from regrow.tasks.model import stored_model
 
 SENSORS = [f"s{number}" for number in range(6)]
 _CENTRES = {"normal": None, "bearing": 0, "gear": 1, "cavitation": 2, "imbalance": 3, "looseness": 4}
@@ -182,8 +182,12 @@ class Plant:
         return read_evidence(self.folder.read(EVIDENCE))
 
     @property
+    def chain_and_forest(self):
+        return stored_model(self.manifest, self.folder.read(FOREST), 1)
+
+    @property
     def forest(self):
-        return stored_forest(self.manifest, self.folder.read(FOREST), 1)
+        return self.chain_and_forest[1]
 
     def counts(self, *states):
         counts = self.status["rows"]

@@ -7,9 +7,12 @@ import pytest
 from regrow.export.graph import Graph
 from regrow.kinds.registry import kind_of
 from regrow.prediction import run_onnx
+from regrow.schemas.dataset import Readings
+from regrow.schemas.facts import Span
 from regrow.schemas.settings import Recipe
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
+from regrow.stages.relations import PARTS
 
 
 def table(count=400, seed=0, offset=0.0):
@@ -29,7 +32,11 @@ def table(count=400, seed=0, offset=0.0):
 def fitted(rows, **settings):
     recipe = Recipe(target="y", **settings)
     kind = kind_of(recipe)
-    return Chain.fit(rows, Training(recipe, np.zeros(len(rows)), {}, kind.nearest_values, kind.one_hot))
+    span = Span(rows=recipe.history) if recipe.history > 1 else None
+    how = Training(recipe, np.arange(len(rows)) % 3, {}, kind.nearest_values, kind.one_hot, span, healthy=0)
+    return Chain.fit(rows, how).enriched(
+        rows, how._replace(relations=PARTS if recipe.relations is True else ())
+    )
 
 
 def awkward(chain, offset):
@@ -54,13 +61,18 @@ def awkward(chain, offset):
         {"kind": "id3", "threshold_splits": False},
         {"kind": "id3", "binning": "uniform", "bins": {"coarse": [3.3, 6]}},
         {"kind": "nonlinear"},
+        {"relations": True},
+        {"relations": True, "history": 5},
+        {"kind": "nonlinear", "history": 256},
     ],
 )
 def test_the_graph_equals_numpy(settings, offset):
     chain = fitted(table(offset=offset), **settings)
     graph = Graph()
-    graph.output("features", chain.to_onnx(graph).numbers, np.float64, ["rows", None])
-    rows = awkward(chain, offset)
+    graph.output("features", chain.to_onnx(graph).features, np.float64, ["rows", None])
+    rows = Readings(awkward(chain, offset))
+    if span := chain.inputs.history:
+        rows = rows._replace(windows=(np.arange(rows.answers)[3:, None] - [span.rows - 1, 0]).clip(0))
     features = run_onnx(graph.model().SerializeToString(), rows, chain.inputs)["features"]
     np.testing.assert_array_equal(features, chain.transform(rows))
     assert np.isfinite(features.astype(np.float32)).all()
@@ -68,7 +80,7 @@ def test_the_graph_equals_numpy(settings, offset):
 
 
 def encoded(chain, **cells):
-    row = chain.transform(table(1).assign(**cells))[0]
+    row = chain.transform(Readings(table(1).assign(**cells)))[0]
     return [row[chain.features.index(name)] for name in cells]
 
 
@@ -89,3 +101,43 @@ def test_new_categories_get_new_codes():
     assert encoded(chain, kind="0") == encoded(chain, kind="3+") == [1]
     extended = chain.extended(table(2).assign(kind=["0", "1.0"]))
     assert extended.inputs.text_inputs[0].categories == ["1", "3+", "轴承", "0"]
+
+
+def features(chain, readings):
+    return pd.DataFrame(chain.transform(readings), columns=map(chain.describe, chain.features))
+
+
+def test_history_is_the_rolling_mean_and_deviation_however_the_rows_are_cut():
+    rows, chain = table(seed=1), fitted(table(), history=7)
+    readings = Readings(rows, (np.arange(400)[:, None] - [6, 0]).clip(0))
+    found, lately = features(chain, readings), rows["coarse"].rolling(7, min_periods=1)
+    np.testing.assert_allclose(found["the 7-row mean of coarse"], lately.mean(), atol=1e-3)
+    np.testing.assert_allclose(found["the 7-row spread of coarse"], lately.std(ddof=0), atol=1e-3)
+    some = np.array([399, 0, 30, 32, 200])
+    np.testing.assert_array_equal(features(chain, readings.at(some)), found.iloc[some])
+
+
+def test_a_residual_is_what_least_squares_leaves_and_a_gap_leaves_none():
+    def linked(seed):
+        rows = table(3000, seed)
+        return rows.assign(flow=2 * rows.coarse - 3 * rows.fine + 1e5 * rows.tiny + rows.code / 100)
+
+    rows, fresh = linked(0), linked(1)
+    chain, others = fitted(rows.drop(columns="tiny"), relations=True), ["coarse", "fine"]
+    weights = np.linalg.lstsq(rows[others].assign(one=1)[::3], rows.flow[::3])[0]
+    name = "flow's excess over what the other sensors predict"
+    expected = fresh.flow - fresh[others].assign(one=1) @ weights
+    np.testing.assert_allclose(features(chain, Readings(fresh))[name], expected, atol=0.01)
+    blind = features(chain, Readings(fresh.assign(flow=np.nan)))
+    assert blind[name].abs().max() < 0.01 and (blind.flow - fresh.flow).std() < 0.15
+
+
+def test_relations_are_bounded_and_steady_in_a_wide_table_with_twins_and_a_spike():
+    X = np.random.default_rng(0).normal(size=(900, 300))
+    X[:, 1], X[:, 2], X[5, 3] = X[:, 0], 7, 1e25
+    rows = pd.DataFrame(X).add_prefix("s")
+    chain = fitted(rows, relations=True)
+    found = features(chain, Readings(rows.drop(5)))
+    assert found.shape[1] == 300 + 128 + 3 and found.abs().max().max() < 20
+    assert found["s0's excess over what the other sensors predict"].abs().max() < 0.05
+    assert chain.by_input(np.ones(found.shape[1])).sum() == pytest.approx(found.shape[1])

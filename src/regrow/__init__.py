@@ -12,18 +12,22 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:
     from regrow.estimators import (
+        HistoryFeatures,
         ID3ForestClassifier,
         IncrementalExtraTreesClassifier,
         NonlinearForestRegressor,
         OOBFeatureSelector,
+        RelationFeatures,
     )
     from regrow.export.convert import to_onnx
 
 __all__ = [
+    "HistoryFeatures",
     "ID3ForestClassifier",
     "IncrementalExtraTreesClassifier",
     "NonlinearForestRegressor",
     "OOBFeatureSelector",
+    "RelationFeatures",
     "to_onnx",
 ]
 

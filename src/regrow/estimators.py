@@ -1,8 +1,9 @@
-"""The public estimators: those of `regrow.forests`, with the methods by which skl2onnx converts them."""
+"""The public estimators: forests and transformers, with the methods by which skl2onnx converts them."""
 
 from collections.abc import Callable
 from types import ModuleType
 
+from regrow import transformers
 from regrow.forests import selection
 from regrow.forests.extra_trees import classifier as extra_trees
 from regrow.forests.id3 import classifier as id3
@@ -42,3 +43,11 @@ class NonlinearForestRegressor(Convertible, nonlinear.NonlinearForestRegressor):
 
 class OOBFeatureSelector(Convertible, selection.OOBFeatureSelector):
     __doc__ = selection.OOBFeatureSelector.__doc__
+
+
+class RelationFeatures(Convertible, transformers.RelationFeatures):
+    __doc__ = transformers.RelationFeatures.__doc__
+
+
+class HistoryFeatures(Convertible, transformers.HistoryFeatures):
+    __doc__ = transformers.HistoryFeatures.__doc__

@@ -4,20 +4,23 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.runner import Sensors, Watch
+from regrow.delivery.watch import Past, Sensors, Watch, add_note
 from regrow.export.runtime import open_session
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import require_columns, typed
+from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Inputs
-from regrow.stages.base import Departure, with_columns
+from regrow.stages.base import Departure, with_columns, with_numbers
 from regrow.stages.chain import Chain
-from regrow.stages.inputs import graph_inputs
+from regrow.stages.history import as_recorded
+from regrow.stages.inputs import graph_inputs, narrowed
 from regrow.stages.lags import SERIES, TIME, Lags, column_behind
 from regrow.store.folder import ModelFolder
 from regrow.tables.cells import to_text, to_times
@@ -27,9 +30,9 @@ from regrow.tables.read import read_chunks, read_table
 _SHARE = 4096  # rows
 
 
-def run_onnx(model: bytes, table: pd.DataFrame, inputs: Inputs) -> dict[str, np.ndarray]:
+def run_onnx(model: bytes, readings: Readings, inputs: Inputs) -> dict[str, np.ndarray]:
     """Every output of the graph, by name, for typed rows."""
-    return Session(model, inputs).run(table)
+    return Session(model, inputs).run(readings)
 
 
 class Session:
@@ -40,23 +43,26 @@ class Session:
         self._loading = loader.submit(open_session, model, threads=1)
         loader.shutdown(wait=False)
 
-    def run(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    def run(self, readings: Readings) -> dict[str, np.ndarray]:
         """Threads take a share of the rows each, because onnxruntime runs a graph's loops on one core."""
-        tensors, session = graph_inputs(table, self.inputs), self._loading.result()
+        session = self._loading.result()
         names = [output.name for output in session.get_outputs()]
-
-        def run_from(first: int) -> list[np.ndarray]:
-            return session.run(names, {name: rows[first : first + _SHARE] for name, rows in tensors.items()})
-
+        feeds = (graph_inputs(piece, self.inputs) for piece in readings.pieces(_SHARE))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            shares = pool.map(run_from, range(0, max(len(table), 1), _SHARE))
+            shares = pool.map(lambda feed: session.run(names, feed), feeds)
             return dict(zip(names, map(np.concatenate, zip(*shares, strict=True)), strict=True))
 
 
 class Chunk(NamedTuple):
     raw: pd.DataFrame
-    inputs: pd.DataFrame  # typed, as the graph is fed
-    whole: np.ndarray  # in a series, whether the row's window has no gap
+    inputs: pd.DataFrame  # typed
+    whole: np.ndarray  # in a forecast, whether the row's window has no gap
+    sent: Readings  # as the graph is fed
+    order: np.ndarray | None = None  # of time, where the file has another
+
+    def at(self, place: int) -> "Chunk":
+        one = slice(place, place + 1)
+        return Chunk(self.raw.iloc[one], self.inputs.iloc[one], self.whole[one], self.sent.at(one))
 
 
 class Predictor:
@@ -65,7 +71,7 @@ class Predictor:
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
         self._session = Session(folder.read("model.onnx", version), self.manifest)
-        self._watch, self._sensors = Watch(), Sensors(self.manifest.model_dump())
+        self._past, self._watch, self.sensors = Past(), Watch(), Sensors(self.manifest.model_dump())
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
         """A file in pieces. In a labelled series, each row gets the window that forecasts it."""
@@ -79,14 +85,40 @@ class Predictor:
         as_numbers = {*numbers, recipe.target} - set(self.kind.text_columns(recipe))
         expected = [*numbers, *texts, recipe.target, *needed]
         reading = path, self.options, lambda name: name not in as_numbers, expected
-        for raw in [read_table(*reading)] if manifest.window else read_chunks(*reading):
+        self._past, self._watch = Past(), Watch()
+        for raw, order in (
+            [(read_table(*reading), None)] if manifest.window else self._in_pieces(read_chunks(*reading))
+        ):
             require_columns(raw, [*needed, *numbers, *texts], path)
             inputs, whole = typed(raw, numbers, texts, recipe.missing_markers), np.ones(len(raw), bool)
             if window := manifest.window:
                 series = pd.factorize(to_text(raw[recipe.group]))[0] if recipe.group else np.zeros(len(raw))
                 placed = with_columns(inputs, {TIME: self._times(raw), SERIES: series})
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
-            yield Chunk(raw, inputs, whole)
+            yield Chunk(raw, inputs, whole, self._with_past(raw, inputs, order), order)
+
+    def _in_pieces(self, raws: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, np.ndarray | None]]:
+        """Under `history`, a file that is not in the order of time is read whole, with that order."""
+        first = next(raws)
+        if self.manifest.history and as_recorded(self._times(first), self.machines(first)) is not None:
+            whole = pd.concat([first, *raws])
+            yield whole, as_recorded(self._times(whole), self.machines(whole))
+        else:
+            yield from ((raw, None) for raw in chain([first], raws))
+
+    def _with_past(self, raw: pd.DataFrame, inputs: pd.DataFrame, order: np.ndarray | None) -> Readings:
+        if not (span := self.manifest.history):
+            return Readings(inputs)
+        order, names = np.arange(len(raw)) if order is None else order, self.sensors.names
+        X, machines, times = (
+            inputs[names].to_numpy()[order],
+            self.machines(raw)[order],
+            self._times(raw)[order],
+        )
+        X, windows = self._past.windows(names, X, machines, times, span.model_dump())
+        windows = windows[np.argsort(order)]
+        texts = inputs.drop(columns=names).set_axis(windows[:, 1]).reindex(range(len(X)), fill_value="")
+        return Readings(with_numbers(texts, names, X), windows)
 
     def answer(self, chunk: Chunk) -> pd.DataFrame:
         """The columns that `predict` adds to the rows."""
@@ -94,21 +126,9 @@ class Predictor:
         # In a forecast, the file's target is the past, not what the answer should have been.
         has_target = manifest.settings.target in raw and not manifest.window
         actual = self.kind.actual(raw, manifest).to_numpy() if has_target else None
-        columns = self.kind.predictions(self._session.run(chunk.inputs), manifest, actual)
-        if "unknown" in columns:
-            X = chunk.inputs[[each.name for each in manifest.numeric_inputs]].to_numpy(np.float64)
-            with np.errstate(over="ignore"):
-                X = X.astype(manifest.input_type)
-            labels = np.asarray(columns["prediction"], object)
-            columns |= self._watch.answers(
-                self._sensors,
-                X,
-                labels,
-                columns["unknown"],
-                self.machines(raw),
-                self._cells(raw, manifest.settings.time),
-            )
-            columns["faulty_sensors"] = pd.array(columns["faulty_sensors"], "str")
+        columns = self.kind.predictions(self._session.run(chunk.sent), manifest, actual)
+        if manifest.labels:
+            columns |= self._watched(chunk, np.asarray(columns["prediction"], object), columns["unknown"])
         if window := manifest.window:
             due = self._times(raw) + window.step * window.horizon
             is_number = self.folder.catalog.survey and self.folder.catalog.survey.numbered_time
@@ -118,6 +138,13 @@ class Predictor:
         self.repairs.update({f"{each.column}: {each.what}": int(each.rows.sum()) for each in found})
         columns["repairs"] = pd.array(_repair_notes(found, len(raw)), "str")
         return pd.DataFrame(columns, index=raw.index)
+
+    def _watched(self, chunk: Chunk, labels: np.ndarray, unknown: np.ndarray) -> dict[str, Any]:
+        X, stamps = narrowed(chunk.inputs, self.manifest), self._cells(chunk.raw, self.manifest.settings.time)
+        order, back = (slice(None),) * 2 if chunk.order is None else (chunk.order, np.argsort(chunk.order))
+        rows = (each[order] for each in (X, labels, unknown, self.machines(chunk.raw), stamps))
+        found = {name: each[back] for name, each in self._watch.answers(self.sensors, *rows).items()}
+        return {name: pd.array(each, "str") if each.dtype == object else each for name, each in found.items()}
 
     def predict(self, path: Path) -> Iterator[pd.DataFrame]:
         """The file's rows with their answers, in pieces."""
@@ -142,7 +169,8 @@ class Predictor:
         )
 
     def _times(self, raw: pd.DataFrame) -> np.ndarray:
-        return to_times(raw[self.manifest.settings.time], self.options.day_first)
+        name = self.manifest.settings.time
+        return to_times(raw[name], self.options.day_first) if name in raw else np.full(len(raw), np.nan)
 
 
 def _repair_notes(found: list[Departure], count: int) -> np.ndarray:
@@ -150,7 +178,5 @@ def _repair_notes(found: list[Departure], count: int) -> np.ndarray:
     notes = np.full(count, "", object)
     for column, what, repair, rows in found:
         if repair:
-            notes[rows] += (
-                np.where(notes[rows] == "", "", "; ").astype(object) + f"{column}: {what}, {repair}"
-            )
+            add_note(notes, rows, f"{column}: {what}, {repair}")
     return notes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from regrow.delivery import runner as runner_module
+from regrow.delivery.bundle import runner_script
 from regrow.delivery.runner import DeliveryError, Runner
 from regrow.delivery.ship import ship
 from regrow.files import checksum
@@ -215,20 +215,20 @@ def test_the_script_explains_a_bad_file_in_one_line(deliver, text, message):
 
 
 def test_the_runner_stands_alone_on_python_3_9():
-    tree = ast.parse(Path(runner_module.__file__).read_text(), feature_version=(3, 9))
+    tree = ast.parse(runner_script(), feature_version=(3, 9))
     modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     modules += [name.name for node in ast.walk(tree) if isinstance(node, ast.Import) for name in node.names]
     assert {name.split(".")[0] for name in modules} - sys.stdlib_module_names == {"numpy", "onnxruntime"}
 
 
-def test_the_runner_turns_telemetry_off():
+def test_the_runner_turns_telemetry_off(deliver):
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     # The import is intercepted, so onnxruntime never starts with telemetry on.
     script = f"""
 import os, runpy, sys
 sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == "onnxruntime"
                  and sys.exit(os.environ.get("ORT_DISABLE_TELEMETRY", "unset")))
-runpy.run_path({runner_module.__file__!r})
+runpy.run_path({str(deliver(1) / "runner.py")!r})
 """
     assert (
         subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True).stderr.strip()

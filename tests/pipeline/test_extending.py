@@ -25,7 +25,7 @@ class Spread(Stage):
         one, other = (table.corr() - np.eye(table.shape[1])).stack().idxmax()
         return cls(one=one, other=other)
 
-    def transform(self, table):
+    def transform(self, table, sent):
         return with_columns(table, {derived(self.one, "spread"): table[self.one] - table[self.other]})
 
     def to_onnx(self, tensors):

@@ -1,6 +1,7 @@
 """The margins that keep false alarms within their budget. A fault is named only if one clears its margin."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -8,29 +9,42 @@ import scipy
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
 
+# The budget's shares for faults' labels, for the monitor of healthy running, and for the forest's novelty.
+FOR_FAULTS, FOR_THE_MONITOR, FOR_NOVELTY = 0.4, 0.4, 0.2
 _SURE = 0.9  # that the budget will hold
 _LEAST_SPREAD, _MOST = 0.05, 0.95  # in shares of the votes; a unanimous vote always counts
 _GRID = 4096  # a margin lies between two of these steps, where no device can round a share across it
 
 
-def fit_margins(shares: np.ndarray, folds: np.ndarray, healthy: int, rate: float) -> np.ndarray:
-    """For each class, the lead over `healthy` that it needs. `shares` are healthy rows' out-of-fold votes.
+def leads_of(shares: np.ndarray, healthy: int, voters: int, trees: int) -> np.ndarray:
+    """Each class's lead over `healthy` as all the `trees` might give it. `shares` are from a few `voters`.
+
+    Few trees scatter more than many. At most half of that scatter is taken out, as some rows are truly odd.
+    """
+    leads = (shares - shares[:, [healthy]]).astype(np.float64)
+    if voters < 2 or not len(leads):
+        return leads
+    noise = (shares + shares[:, [healthy]] - leads**2).mean(axis=0) / (voters - 1)
+    kept = 1 - np.clip(1 - voters / trees, 0, 0.5) * (noise / (leads.var(axis=0) + 1e-9)).clip(max=1)
+    return leads.mean(axis=0) + (leads - leads.mean(axis=0)) * np.sqrt(kept)
+
+
+def fit_margins(leads: np.ndarray, folds: np.ndarray, rate: float) -> np.ndarray:
+    """For each class, the lead over the healthy one that it needs. `leads` are those in healthy rows.
 
     Each margin goes by how near its class comes to winning such rows, so a fault that never does costs
     nothing. All rise together until a fresh healthy row clears one no more often than `rate`. Where the folds
     disagree, the next run may differ as much again, so a margin also allows for that.
     """
-    leads = (shares - shares[:, [healthy]]).astype(np.float64)
-    margins = np.zeros(shares.shape[1])
+    margins = np.zeros(leads.shape[1])
     if len(leads):
         usual, spread = leads.mean(axis=0), leads.std(axis=0).clip(_LEAST_SPREAD)
-        worst = np.sort(np.delete((leads - usual) / spread, healthy, axis=1).max(axis=1))
+        worst = np.sort(np.where(leads > 0, (leads - usual) / spread, 0).max(axis=1))
         margins = usual + spread * worst[-1 - spare_rows(len(worst), rate)]
     if (count := len(np.unique(folds))) > 1:
         peaks = np.array([np.quantile(leads[folds == each], 1 - rate, axis=0) for each in np.unique(folds)])
         reach = scipy.special.stdtrit(count - 1, _SURE) * np.sqrt(1 + 1 / count)
         margins = np.maximum(margins, peaks.mean(axis=0) + reach * peaks.std(axis=0, ddof=1))
-    margins[healthy] = 0
     return ((np.floor(margins.clip(0, _MOST) * _GRID) + 1.37) / _GRID).astype(np.float32)
 
 
@@ -48,14 +62,14 @@ def decide(shares: np.ndarray, healthy: int, margins: np.ndarray) -> np.ndarray:
     return np.where((shares - shares[:, [healthy]] > margins).any(axis=1), shares.argmax(axis=1), healthy)
 
 
-def decide_across_folds(shares: np.ndarray, folds: np.ndarray, healthy: int, rate: float) -> np.ndarray:
-    """Healthy rows, each under margins from the other folds. Their own would flatter them."""
-    chosen = np.empty(len(shares), np.int64)
+def across_folds(values: np.ndarray, folds: np.ndarray, limit: Callable[..., Any]) -> np.ndarray:
+    """Which `values` pass the `limit(values, folds)` of the other folds. Their own would flatter them."""
+    passing = np.zeros(values.shape, bool)
     for fold in np.unique(folds):
         own = folds == fold
         others = own if own.all() else ~own
-        chosen[own] = decide(shares[own], healthy, fit_margins(shares[others], folds[others], healthy, rate))
-    return chosen
+        passing[own] = values[own] > limit(values[others], folds[others])
+    return passing
 
 
 def add_faulty(graph: "Graph", shares: str, healthy: int, margins: np.ndarray) -> str:

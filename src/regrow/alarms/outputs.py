@@ -6,7 +6,9 @@ import numpy as np
 
 from regrow.alarms.confidence import add_sharpened
 from regrow.alarms.margins import add_faulty
+from regrow.alarms.monitor import add_distance
 from regrow.schemas.facts import Answering
+from regrow.stages.chain import InGraph
 
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
@@ -18,18 +20,21 @@ def add_outputs(
     graph: "Graph",
     shares: str,
     novelty: str,
-    gaps: str,
+    sent: InGraph,
     labels: list[str],
     answering: Answering,
     threshold: float,
 ) -> None:
-    """`gaps` is float32 [rows, inputs], with 1 for a missing reading."""
     place = graph.op("ArgMax", shares, axis=1, keepdims=0)
     if answering.margins:
         healthy = labels.index(answering.healthy or "")
         faulty = add_faulty(graph, shares, healthy, np.array(answering.margins, np.float32))
         place = graph.op("Where", faulty, place, np.int64(healthy))
-    missing = graph.op("MatMul", gaps, np.array(list(answering.reliance.values()), np.float32))
+        if monitor := answering.monitor:  # a row that no fault explains is unknown if it is not healthy
+            distance = add_distance(graph, monitor, sent.numbers, sent.missing_numbers)
+            scaled = graph.cast(graph.op("Mul", distance, np.float64(threshold / monitor.limit)), np.float32)
+            novelty = graph.op("Max", novelty, graph.op("Where", faulty, np.float32(0), scaled))
+    missing = graph.op("MatMul", sent.gaps, np.array(list(answering.reliance.values()), np.float32))
     novelty = graph.op("Add", novelty, graph.op("Mul", graph.op("Floor", missing), _BLIND))
     graph.output("label", graph.op("Gather", np.array(labels, object), place), object, ["rows"])
     probabilities = graph.rename_last(add_sharpened(graph, shares, answering.power), "probabilities")

@@ -6,42 +6,50 @@ import numpy as np
 import pandas as pd
 
 from regrow.sampling import thinned_by_class
+from regrow.schemas.dataset import Readings
 
-_ROWS, MOST_SENSORS, _SENSORS_AT_ONCE = 500, 64, 8
+_ROWS, MOST_SENSORS, _CELLS_AT_ONCE = 500, 64, 2**20
 _SAFE_SUPPORT, _FEWEST_ROWS = 0.5, 8
 _MATTERS = 0.3  # of one class's safe answers, changed by a gap
 _USUAL_GAPS = 0.01  # of the training rows; with more, the forest has learned what a gap means
 _SHORTEST_FREEZE, _LONGER = 10, 3  # rows; times the longest run in training
 
 
-def probed_rows(classes: np.ndarray) -> np.ndarray:
-    return thinned_by_class(classes, _ROWS, _FEWEST_ROWS)[: 2 * _ROWS]
+def probed_rows(classes: np.ndarray, history: int) -> np.ndarray:
+    """Fewer, where each brings a window of rows with it."""
+    total = max(_ROWS // history, _ROWS // 5)
+    return thinned_by_class(classes, total, _FEWEST_ROWS)[: 2 * _ROWS]
 
 
 def reliance(
-    votes: Callable[[np.ndarray], np.ndarray],
-    X: np.ndarray,
-    y: np.ndarray,
-    filled: np.ndarray,
-    sources: list[str],
-    gaps: pd.Series,
+    votes: Callable[[Readings], np.ndarray], readings: Readings, y: np.ndarray, gaps: pd.Series
 ) -> dict[str, float]:
     """A weight for each sensor. A row is unknown if those of its missing sensors add up to one.
 
     That takes half of all sensors, or one whose gap would change a good part of some class's answers.
-    `votes` answers any number of copies of `X`, and `filled` has the features of a row with no readings.
-    `gaps` has each sensor's share of them in training, most important sensor first.
+    `votes` answers any number of copies of `readings`. `gaps` has each sensor's share of them in training,
+    most important sensor first.
     """
     weights = pd.Series(0.0, gaps.index)
-    safe = votes(X)[np.arange(len(y)), y] >= _SAFE_SUPPORT
+    safe = votes(readings)[np.arange(len(y)), y] >= _SAFE_SUPPORT
     sizes = np.bincount(y, safe, 1).clip(_FEWEST_ROWS)
     probed = gaps.index[gaps <= _USUAL_GAPS][: MOST_SENSORS if len(y) else 0]
-    for first in range(0, len(probed), _SENSORS_AT_ONCE):
-        names = probed[first : first + _SENSORS_AT_ONCE]
-        copies = np.concatenate([np.where(np.equal(sources, name), filled, X) for name in names])
-        changed = (votes(copies).argmax(axis=1).reshape(len(names), -1) != y) & safe
+    at_once = max(_CELLS_AT_ONCE // max(readings.table.size, 1), 1)
+    for first in range(0, len(probed), at_once):
+        names = probed[first : first + at_once]
+        changed = (votes(_blanked(readings, names)).argmax(axis=1).reshape(len(names), -1) != y) & safe
         weights[names] = [(np.bincount(y, each) / sizes).max() / _MATTERS for each in changed]
     return np.maximum(weights, 2 / len(weights)).clip(upper=1).add(0.0005).round(3).to_dict()
+
+
+def _blanked(readings: Readings, names: pd.Index) -> Readings:
+    """A copy without each of these sensors, end to end."""
+    table, windows = readings
+    copies = table.iloc[np.tile(np.arange(len(table)), len(names))].reset_index(drop=True)
+    starts = len(table) * np.arange(len(names))
+    for name, start in zip(names, starts, strict=True):
+        copies.loc[start : start + len(table) - 1, name] = np.nan if table[name].dtype == float else ""
+    return Readings(copies, None if windows is None else np.concatenate([windows + each for each in starts]))
 
 
 def freezing(readings: pd.DataFrame, classes: pd.Series) -> tuple[dict[str, int], dict[str, list[str]]]:

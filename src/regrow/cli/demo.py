@@ -35,13 +35,16 @@ def demo(
         return [str(home / name)]
 
     say(
-        "1. Three conditions are known. (Prefect's embedded server takes a few seconds to start.)",
+        "1. Three conditions are known, and 1% of normal rows may raise a false alarm. "
+        "(Prefect's embedded server takes a few seconds to start.)",
         "bold cyan",
     )
     first = pd.concat(
         readings(name, 1500 if name == "normal" else 600, seed) for seed, name in enumerate(_FIRST)
     )
-    show_outcome(run_tracked(train, model=model, files=saved("first.csv", first), target="condition"))
+    show_outcome(
+        run_tracked(train, model=model, files=saved("first.csv", first), target="condition", normal="normal")
+    )
     for number, name in enumerate(_LATER, 2):
         say(f"\n{number}. A new fault arrives: {name}.", "bold cyan")
         show_outcome(
@@ -56,7 +59,7 @@ def demo(
     say("\n5. The published ONNX file, run on new readings.", "bold cyan")
     unseen = pd.concat(readings(name, 1, 30 + seed) for seed, name in enumerate([*_FIRST, *_LATER, "normal"]))
     unseen.iloc[-1, unseen.columns.get_indexer(["bearing_temp_c", "condition"])] = [
-        240.0,
+        90.0,
         "(overheating, never seen)",
     ]
     _show_answers(model, Path(saved("readings.csv", unseen)[0]))
@@ -81,5 +84,5 @@ def _show_answers(model: str, path: Path) -> None:
     from regrow.tables.options import ReadOptions
 
     answers = next(Predictor(ModelFolder(model), ReadOptions()).predict(path))
-    shown = ["condition", "prediction", "confidence", "unknown"]
+    shown = ["condition", "prediction", "confidence", "unknown", "alarm", "off_readings"]
     show_table(shown, answers[shown].to_numpy().tolist())

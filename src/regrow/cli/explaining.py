@@ -20,9 +20,10 @@ _MOST_IMPORTANCES = 15
 _MOST_REASONS = 8
 
 
-def show_forest(forest: Any, predictor: Predictor, tree: int, depth: int, usual: np.ndarray | None) -> None:
+def show_forest(
+    forest: Any, chain: Chain, manifest: Manifest, tree: int, depth: int, usual: np.ndarray | None
+) -> None:
     """`usual` is a sample of features, from which rules that are cut short take their outcome."""
-    manifest, chain = predictor.manifest, predictor.chain
     if tree > manifest.settings.n_estimators:
         raise InputError(f"The forest has only {manifest.settings.n_estimators} trees. Lower --tree.")
     shares = chain.by_input(forest.feature_importances_).nlargest(_MOST_IMPORTANCES)
@@ -34,7 +35,9 @@ def show_forest(forest: Any, predictor: Predictor, tree: int, depth: int, usual:
         say(f"if {' and '.join(conditions) or 'anything'}\n    then {_outcome(rule, manifest)}")
 
 
-def show_row(forest: Any, predictor: Predictor, path: Path, number: int, usual: np.ndarray | None) -> None:
+def show_row(
+    forest: Any, chain: Chain, predictor: Predictor, path: Path, number: int, usual: np.ndarray | None
+) -> None:
     manifest, row = predictor.manifest, _row(predictor, path, number)
     answer = predictor.answer(row).iloc[0]
     if manifest.labels:
@@ -42,7 +45,7 @@ def show_row(forest: Any, predictor: Predictor, path: Path, number: int, usual: 
             " It is unlike the training rows, so the answer is flagged unknown." if answer["unknown"] else ""
         )
         say(
-            f"Row {number}: {answer['prediction']!r}, with {answer['confidence']:.0%} of the votes.{doubt}",
+            f"Row {number}: {answer['prediction']!r}, with {answer['confidence']:.0%} confidence.{doubt}",
             "bold",
         )
     else:
@@ -52,18 +55,21 @@ def show_row(forest: Any, predictor: Predictor, path: Path, number: int, usual: 
         )
     if answer["repairs"]:
         say(f"Repairs: {answer['repairs']}")
-    sources, form = predictor.chain.sources, "{:+.1%}" if manifest.labels else "{:+.4g}"
-    reasons = row_reasons(forest, predictor.chain.transform(row.inputs), usual)[:_MOST_REASONS]
+    if answer.get("off_readings"):
+        say(f"Unlike healthy running: {answer['off_readings']}.")
+    reasons, form = (
+        row_reasons(forest, chain.transform(row.sent), usual),
+        "{:+.1%}" if manifest.labels else "{:+.4g}",
+    )
+    weights = np.zeros(len(chain.features))
+    weights[[each.column for each in reasons]] = [each.weight for each in reasons]
+    totals = chain.by_input(weights).sort_values(ascending=False, key=None if manifest.labels else abs)
+    places = {chain.sources[each.column]: _condition(each.condition, chain) for each in reversed(reasons)}
     show_table(
         ["column", "value", "weight", "where the trees place it"],
         (
-            (
-                sources[column],
-                row.inputs[sources[column]].iloc[0],
-                form.format(weight),
-                _condition(where, predictor.chain),
-            )
-            for column, weight, where in reasons
+            (name, row.inputs[name].iloc[0], form.format(weight), places.get(name, ""))
+            for name, weight in totals[totals != 0][:_MOST_REASONS].items()
         ),
     )
     say("\nA weight is what the column adds to this answer, compared with a usual row.")
@@ -73,8 +79,7 @@ def _row(predictor: Predictor, path: Path, number: int) -> Chunk:
     passed = 0
     for chunk in predictor.read(path):
         if number <= passed + len(chunk.raw):
-            place = [number - passed - 1]
-            return Chunk(chunk.raw.iloc[place], chunk.inputs.iloc[place], chunk.whole[place])
+            return chunk.at(number - passed - 1)
         passed += len(chunk.raw)
     raise InputError(f"{path} has only {counted(passed, 'row')}. Lower --row.")
 
@@ -92,7 +97,9 @@ def _outcome(rule: Rule, manifest: Manifest) -> str:
 def _condition(condition: Range | Among, chain: Chain) -> str:
     name, detail = origin(chain.features[condition.column])
     inputs: list[NumberInput | TextInput] = [*chain.inputs.numeric_inputs, *chain.inputs.text_inputs]
-    column = next(each for each in inputs if each.name == name)
+    column = next((each for each in inputs if each.name == name), None)
+    if column is None or (detail and isinstance(column, NumberInput)):
+        return _derived(chain.describe(chain.features[condition.column]), column, condition)
 
     def holds(values: Any) -> np.ndarray:
         if isinstance(condition, Among):
@@ -101,15 +108,22 @@ def _condition(condition: Range | Among, chain: Chain) -> str:
 
     if isinstance(column, NumberInput):
         bins = chain.stages.get("bins")
-        if isinstance(bins, Bins) and (steps := bins.steps.get(name)) and not detail:
+        if isinstance(bins, Bins) and (steps := bins.steps.get(name)):
             return _binned_condition(column, steps, holds(steps.levels))
-        column = column.model_copy(update={"name": f"{name} {detail}".strip()})
         if isinstance(condition, Among):
             return f"{column.name} is {shortened((f'{code:g}' for code in sorted(condition.codes)), 6, 'or')}"
         return _range(column, condition.low, condition.high)
     if detail:
         return "" if holds([0, 1]).all() else f"{name} is {'' if holds(1) else 'not '}{detail}"
     return _membership(column, np.array(column.categories, object), holds(range(len(column.categories))))
+
+
+def _derived(words: str, column: NumberInput | TextInput | None, condition: Range | Among) -> str:
+    if isinstance(condition, Among):
+        return f"{words} is {shortened((f'{code:g}' for code in sorted(condition.codes)), 6, 'or')}"
+    plain = NumberInput(name="", low=0, high=1, precision=None, digits=0, values=None)
+    scale = column if isinstance(column, NumberInput) else plain
+    return _range(scale.model_copy(update={"name": f"({words})"}), condition.low, condition.high)
 
 
 def _membership(column: NumberInput | TextInput, values: np.ndarray, inside: np.ndarray) -> str:

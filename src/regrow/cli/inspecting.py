@@ -106,19 +106,18 @@ def explain(
     """Show importances and rules, or one row's reasons."""
     from regrow.cli.explaining import show_forest, show_row
     from regrow.store.versions import FOREST, ROWS, VersionRows
-    from regrow.tasks.model import stored_forest
+    from regrow.tasks.model import stored_model
 
     predictor = predictor_for(model, set_, version)
     folder, manifest = predictor.folder, predictor.manifest
-    forest = stored_forest(manifest, folder.read(FOREST, version), n_jobs=1).first_trees(
-        manifest.settings.n_estimators
-    )
+    chain, forest = stored_model(manifest, folder.read(FOREST, version), n_jobs=1)
+    forest = forest.first_trees(manifest.settings.n_estimators)
     stored = VersionRows.read(folder.read(ROWS, version)).usual
     usual = stored if len(stored) else None
     if file:
-        show_row(forest, predictor, file, row, usual)
+        show_row(forest, chain, predictor, file, row, usual)
     else:
-        show_forest(forest, predictor, tree, depth, usual)
+        show_forest(forest, chain, manifest, tree, depth, usual)
 
 
 def _report_repairs(predictor: "Predictor") -> None:

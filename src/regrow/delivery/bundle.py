@@ -1,12 +1,13 @@
 """What a device receives for one version."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from regrow.delivery import runner
+from regrow.delivery import runner, watch
 from regrow.files import checksum
 
 _CASES = 32
@@ -21,9 +22,16 @@ def bundle_files(model: bytes, manifest: dict[str, Any]) -> dict[str, bytes]:
         runner.MANIFEST: as_json(manifest),
         runner.MODEL: model,
         runner.CASES: as_json(cases, indent=None),
-        "runner.py": Path(runner.__file__).read_bytes(),
+        "runner.py": runner_script().encode(),
     }
     return files | {runner.CHECKSUMS: as_json({name: checksum(content) for name, content in files.items()})}
+
+
+def runner_script() -> str:
+    """The runner as one file, with the code of `watch` in place of its import."""
+    script, shared = (Path(str(each.__file__)).read_text("utf-8") for each in (runner, watch))
+    body = shared.partition("from __future__ import annotations\n")[2]
+    return re.sub(rf"from {watch.__name__} import .*", lambda _: body, script)
 
 
 def as_json(content: Any, indent: int | None = 2) -> bytes:

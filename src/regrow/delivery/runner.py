@@ -2,7 +2,7 @@
 
     python runner.py MODEL_FOLDER readings.csv
 
-This file stands alone: it needs Python 3.9 or later, numpy and onnxruntime.
+As it is shipped, this file stands alone: it needs Python 3.9 or later, numpy and onnxruntime.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ import json
 import logging
 import math
 import os
+import re
 import sys
 import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +29,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when onnxruntime is 
 import numpy as np
 import onnxruntime
 
+from regrow.delivery.watch import Past, Sensors, Watch
+
 onnxruntime.disable_telemetry_events()
 log = logging.getLogger("regrow.runner")
 
 POINTER = "current.json"
 MODEL, MANIFEST, CASES, CHECKSUMS = "model.onnx", "manifest.json", "test_cases.json", "checksums.json"
 GAP_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
-FAR_OUTSIDE = 10  # times a sensor's usual range
 
 Row = Mapping[str, Any]
 Files = dict[str, bytes]
@@ -41,109 +44,6 @@ Files = dict[str, bytes]
 
 class DeliveryError(RuntimeError):
     """What was delivered cannot be used."""
-
-
-class Sensors:
-    """What a version expects of its numeric inputs, as arrays."""
-
-    def __init__(self, manifest: Row) -> None:
-        rules, inputs = manifest.get("answering") or {}, manifest["numeric_inputs"]
-        self.names = [each["name"] for each in inputs]
-        self.healthy, self.alarm_after = (
-            rules.get("healthy"),
-            manifest.get("settings", {}).get("alarm_after", 1),
-        )
-        self.weights = np.array([rules.get("reliance", {}).get(name, 0) for name in self.names])
-        self.frozen_after = np.array(
-            [rules.get("frozen_after", {}).get(name, math.inf) for name in self.names]
-        )
-        self.steady_in = [rules.get("steady_in", {}).get(name, []) for name in self.names]
-        low, high = (np.array([each[end] for each in inputs]) for end in ("low", "high"))
-        reach = np.where(high > low, FAR_OUTSIDE * (high - low), math.inf)
-        self.least, self.most = low - reach, high + reach
-
-    def faults(self, X: np.ndarray, runs: np.ndarray, labels: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Whether each row's answer rests on failed sensors, and a note that names them."""
-        notes, frozen = np.full(len(X), "", object), runs >= self.frozen_after
-        if ((self.least <= X) & (self.most >= X) & ~frozen).all():
-            return False, notes
-        for place in np.flatnonzero(frozen.any(axis=0)).tolist():
-            frozen[:, place] &= ~np.isin(labels, self.steady_in[place])
-        kinds = {
-            "missing": np.isnan(X),
-            "frozen": frozen,
-            "far out of range": (self.least > X) | (self.most < X),
-        }
-        for what, cells in kinds.items():
-            for place in np.flatnonzero(cells.any(axis=0)).tolist():
-                rows = cells[:, place]
-                notes[rows] += (
-                    np.where(notes[rows] == "", "", "; ").astype(object) + f"{self.names[place]}: {what}"
-                )
-        return (frozen | np.isnan(X)) @ self.weights >= 1, notes
-
-
-class Watch:
-    """What a row cannot show by itself: a sensor that has frozen, and an alarm that has lasted.
-
-    It remembers each machine's latest row, so rows may come one at a time or many together.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[Any, tuple[list[str], np.ndarray, np.ndarray, Any]] = {}
-        self._alarming: dict[Any, int] = {}
-
-    def answers(
-        self,
-        sensors: Sensors,
-        X: np.ndarray,
-        labels: np.ndarray,
-        unknown: np.ndarray,
-        machines: np.ndarray,
-        stamps: np.ndarray,
-    ) -> dict[str, np.ndarray]:
-        """`X` has the numeric inputs, with NaN for gaps. `labels` and `unknown` are the graph's.
-
-        `machines` and `stamps` have each row's group and time, or anything constant.
-        """
-        members, runs = _members(machines), np.empty(X.shape, np.int64)
-        for machine, rows in members.items():
-            runs[rows] = 1 + self._repeats(machine, sensors.names, X[rows], stamps[rows])
-        blind, notes = sensors.faults(X, runs, labels)
-        found = {"unknown": unknown | blind, "faulty_sensors": notes}
-        if sensors.healthy is not None:
-            calm, lasted = (labels == sensors.healthy) & ~found["unknown"], np.empty(len(X), np.int64)
-            for machine, rows in members.items():
-                lasted[rows] = own = _since(
-                    calm[rows], self._alarming.get(machine, 0), np.ones(len(X), bool)[rows]
-                )
-                self._alarming[machine] = own[-1]
-            found["alarm"] = lasted >= sensors.alarm_after
-        return found
-
-    def _repeats(self, machine: Any, names: list[str], X: np.ndarray, stamps: np.ndarray) -> np.ndarray:
-        """How often each reading has come again. A whole row with no later time is one row, read twice."""
-        known, values, repeats, stamp = self._latest.get(machine, (None, X[0], 0, stamps[0]))
-        later = stamps != np.concatenate([[stamp], stamps[:-1]])
-        before, gaps = np.concatenate([(values if known == names else X[0])[None], X[:-1]]), np.isnan(X)
-        moved = (before != X) & ~(np.isnan(before) & gaps)
-        repeats = _since(moved | gaps, repeats if known == names else 0, (moved.any(axis=1) | later)[:, None])
-        self._latest[machine] = names, X[-1].copy(), repeats[-1].copy(), stamps[-1]
-        return repeats
-
-
-def _members(machines: np.ndarray) -> dict[Any, Any]:
-    """Each machine's rows."""
-    if len(machines) == 1:
-        return {machines[0]: slice(None)}
-    names, places = np.unique(machines, return_inverse=True)
-    return dict(zip(names, np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum())))  # noqa: B905
-
-
-def _since(marks: np.ndarray, before: Any, counted: np.ndarray) -> np.ndarray:
-    """For each cell, the counted rows since the last mark above it. `before` is the count so far."""
-    clock = counted.cumsum(axis=0)
-    return clock - np.maximum.accumulate(np.where(marks, clock, -before), axis=0)
 
 
 class Model:
@@ -159,38 +59,49 @@ class Model:
         self.names = [output.name for output in self.session.get_outputs()]
 
     def outputs(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
-        """The graph's own outputs."""
-        return self._run(self._feed(rows))
+        """The graph's own outputs, for consecutive rows of one machine."""
+        blank = np.full(len(rows), np.nan)
+        return self._run(rows, self._numbers(rows), Past(), np.zeros(len(rows)), blank)
 
-    def _feed(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
-        feed = {}
-        if inputs := self.manifest["numeric_inputs"]:
-            with np.errstate(over="ignore"):  # the graph clips what float32 cannot hold
-                feed["X"] = _matrix(rows, inputs, _number, self.manifest["input_type"])
-        if inputs := self.manifest["text_inputs"]:
-            feed["X_text"] = _matrix(rows, inputs, _text, "object")
-        return feed
+    def _numbers(self, rows: Sequence[Row]) -> np.ndarray:
+        return _matrix(rows, self.manifest["numeric_inputs"], _number, "float64")
 
-    def _run(self, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _narrowed(self, X: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):  # the graph clips what float32 cannot hold
+            return X.astype(self.manifest["input_type"])
+
+    def _run(
+        self, rows: Sequence[Row], X: np.ndarray, past: Past, machines: np.ndarray, times: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        span, texts = self.manifest.get("history"), self.manifest["text_inputs"]
+        X, windows = past.windows(self.sensors.names, X, machines, times, span)
+        feed = {"windows": windows} if span else {}
+        if self.sensors.names:
+            feed["X"] = self._narrowed(X if span else X[windows[:, 1]])
+        if texts:
+            feed["X_text"] = np.full((len(X), len(texts)), "", object)
+            feed["X_text"][windows[:, 1] if span else slice(None)] = _matrix(rows, texts, _text, "object")
         return dict(zip(self.names, self.session.run(None, feed)))  # noqa: B905
 
-    def answers(self, rows: Sequence[Row], watch: Watch) -> dict[str, list[Any]]:
+    def answers(self, rows: Sequence[Row], past: Past, watch: Watch) -> dict[str, list[Any]]:
         """The answers, column by column."""
-        manifest, outputs = self.manifest, self._run(feed := self._feed(rows))
-        if "label" not in outputs:
-            return {name: outputs[name].tolist() for name in ("prediction", "lower", "upper")}
-        labels, threshold, settings = (
-            outputs["label"],
-            manifest["novelty_threshold"],
-            manifest.get("settings", {}),
-        )
-        unknown = outputs["novelty"].astype(np.float64) > (math.inf if threshold is None else threshold)
-        X = feed.get("X", np.empty((len(rows), 0)))
-        for marker in settings.get("missing_markers", []):
-            X = np.where(np.array(marker, X.dtype) == X, np.nan, X)
+        manifest, settings, X = self.manifest, self.manifest.get("settings", {}), self._numbers(rows)
         machines, stamps = (
             np.array([_text(row.get(settings.get(role))) for row in rows]) for role in ("group", "time")
         )
+        times = np.array([_seconds(stamp) for stamp in stamps.tolist()])
+        if manifest.get("history") and len(unread := stamps[np.isnan(times) & (stamps != "")]):
+            raise ValueError(
+                f"The time {unread.tolist()[0]!r} in {settings['time']!r} cannot be read. "
+                "Send a datetime, a number, or text such as 2024-01-31 08:00:00."
+            )
+        outputs = self._run(rows, X, past, machines, times)
+        if "label" not in outputs:
+            return {name: outputs[name].tolist() for name in ("prediction", "lower", "upper")}
+        labels, threshold, X = outputs["label"], manifest["novelty_threshold"], self._narrowed(X)
+        unknown = outputs["novelty"].astype(np.float64) > (math.inf if threshold is None else threshold)
+        for marker in settings.get("missing_markers", []):
+            X = np.where(np.array(marker, X.dtype) == X, np.nan, X)
         confidence = outputs["probabilities"][np.arange(len(rows)), [self.places[each] for each in labels]]
         found = {
             "prediction": labels,
@@ -217,7 +128,7 @@ class Runner:
         place = _sha256(os.fsencode(self.folder))[:12]
         self.copy = Path(cache or "~/.cache/regrow").expanduser() / f"{self.folder.name}-{place}.zip"
         self.problem: str | None = None  # why the delivered version is not the one in use
-        self._watch = Watch()  # it outlives a change of version
+        self._past, self._watch = Past(), Watch()  # they outlive a change of version
         if not self.refresh():
             self._restore()
 
@@ -233,7 +144,7 @@ class Runner:
         """The answers for many rows, column by column, all from one version."""
         if time.monotonic() - self._checked >= self.check_seconds:
             self.refresh()
-        return self.model.answers(rows, self._watch)
+        return self.model.answers(rows, self._past, self._watch)
 
     def refresh(self) -> bool:
         """Follow the pointer now, and say whether the version it names is in use."""
@@ -347,6 +258,19 @@ def _number(value: Any) -> float:
     if value is None or (isinstance(value, str) and value.strip().lower() in GAP_WORDS):
         return math.nan
     return float(value)
+
+
+def _seconds(stamp: str) -> float:
+    """NaN unless it is a number or an ISO 8601 time. One with no zone counts as UTC, as in training."""
+    try:
+        if "-" not in stamp[1:]:
+            return float(stamp)
+        # Python 3.9 knows no Z, and wants six places for a fraction of a second.
+        plain = re.sub(r"\.\d+", lambda fraction: fraction[0].ljust(7, "0")[:7], stamp.replace("Z", "+00:00"))
+        when = datetime.fromisoformat(plain)
+        return when.replace(tzinfo=when.tzinfo or timezone.utc).timestamp()  # noqa: UP017
+    except ValueError:
+        return math.nan
 
 
 def _text(value: Any) -> str:

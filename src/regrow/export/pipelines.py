@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, version_converter
 from skl2onnx import update_registered_converter
-from skl2onnx.common.data_types import _guess_numpy_type
+from skl2onnx.common.data_types import FloatTensorType, _guess_numpy_type
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
@@ -42,8 +42,8 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
         profile = container.get_options(estimator, {"profile": DEFAULT})["profile"]
         add_estimator(graph, estimator, _features(graph, estimator, operator.inputs), profile)
     else:
-        for each, columns in _selected(estimator, operator.inputs):
-            graph.output(graph.name(), graph.op("Gather", each.onnx_name, columns, axis=1), np.float32, [])
+        for result in _transformed(graph, estimator, operator.inputs):
+            graph.output(graph.name(), result, np.float32, [])
         for output, variable in zip(graph.proto.output, operator.outputs, strict=True):
             output.type.CopyFrom(variable.type.to_onnx_type())
     _hand_over(graph, [each.onnx_name for each in operator.outputs], container)
@@ -62,6 +62,9 @@ def _register(kind: type) -> None:
 
 def _declare_outputs(estimator: Any, scope: Any, inputs: list) -> list:
     check_is_fitted(estimator)
+    if hasattr(estimator, "add_features"):
+        kind = _guess_numpy_type(_float_type(inputs), [None, len(estimator.get_feature_names_out())])
+        return [scope.declare_local_variable("features", kind)]
     if not isinstance(estimator, Forest):
         return [
             scope.declare_local_variable("selected", type(each.type)([None, len(columns)]))
@@ -92,6 +95,20 @@ def _check_width(estimator: Any, inputs: list) -> None:
             f"{type(estimator).__name__} was fitted on {estimator.n_features_in_} columns, "
             f"but is given {sum(widths)}: convert with rows like the training rows."
         )
+
+
+def _transformed(graph: Graph, transformer: Any, inputs: list) -> list[str]:
+    if hasattr(transformer, "add_features"):
+        features = transformer.add_features(graph, _features(graph, transformer, inputs))
+        return [graph.cast(features, _float_type(inputs))]
+    return [
+        graph.op("Gather", each.onnx_name, columns, axis=1)
+        for each, columns in _selected(transformer, inputs)
+    ]
+
+
+def _float_type(inputs: list) -> type:
+    return np.float32 if all(isinstance(each.type, FloatTensorType) for each in inputs) else np.float64
 
 
 def _selected(selector: Any, inputs: list) -> Iterator[tuple[Any, np.ndarray]]:

@@ -29,11 +29,15 @@ def measure(model: bytes, inputs: dict[str, np.ndarray], memory: bool) -> Footpr
 
 
 def latency_ms(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> float:
-    count = len(next(iter(inputs.values())))
+    windows = inputs.get("windows")
+    count = len(next(iter(inputs.values())) if windows is None else windows)
     seconds: list[float] = []
     # Different rows, since one row repeated would find its whole path in the processor's cache.
     for row in np.arange(_TIMED_CALLS) % count:
-        feed = {name: values[row : row + 1] for name, values in inputs.items()}
+        first, last = (row, row) if windows is None else windows[row]
+        feed = {name: values[first : last + 1] for name, values in inputs.items()}
+        if windows is not None:
+            feed["windows"] = windows[row : row + 1] - first
         began = time.perf_counter()
         session.run(None, feed)
         seconds.append(time.perf_counter() - began)

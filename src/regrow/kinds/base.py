@@ -14,7 +14,7 @@ from regrow.errors import InputError
 from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding
 from regrow.schemas.dataset import Dataset, Evidence
-from regrow.schemas.facts import Answering
+from regrow.schemas.facts import Answering, Inputs, Monitor
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import ForestSettings, Recipe, Settings
 from regrow.schemas.verdict import Gate, Score, Trade
@@ -47,6 +47,7 @@ class Kind(ABC):
     predicts: ClassVar[str]  # a folder may change between kinds that predict the same
     increments: ClassVar[bool] = False  # whether the forest has `partial_fit`
     forecasts: ClassVar[bool] = False  # whether the target's past can be an input
+    tries_relations: ClassVar[bool] = False  # under `relations = "auto"`
     nearest_values: ClassVar[bool] = False  # these two are as in `stages.base.Training`
     one_hot: ClassVar[bool] = False
     evidence_factor: ClassVar[int] = 1  # times `holdout_max_per_class`
@@ -94,7 +95,7 @@ class Kind(ABC):
     ) -> None:
         from regrow.export.convert import add_estimator
 
-        add_estimator(graph, forest, chain.to_onnx(graph).numbers, profile)
+        add_estimator(graph, forest, chain.to_onnx(graph).features, profile)
 
     @abstractmethod
     def agrees(
@@ -143,6 +144,12 @@ class Kind(ABC):
         self, forest: Any, examples: Examples, labels: list[str], settings: Settings
     ) -> tuple[pd.DataFrame, Answering]:
         """Calibrate the forest on these rows' out-of-fold answers, and give them, as in `Evidence`."""
+
+    def monitor(
+        self, dataset: Dataset, inputs: Inputs, answering: Answering, settings: Settings
+    ) -> tuple[Monitor | None, pd.Index]:
+        """What healthy rows are like, and those of them for which it would have raised an alarm."""
+        return None, dataset.rows.index[:0]
 
     @abstractmethod
     def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:

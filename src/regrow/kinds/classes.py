@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from regrow.alarms import sensors
-from regrow.alarms.confidence import fit_power, sharpened
-from regrow.alarms.margins import decide, decide_across_folds, fit_margins
+from regrow.alarms.confidence import sharpened
+from regrow.alarms.margins import FOR_THE_MONITOR, decide
+from regrow.alarms.monitor import FEWEST_ROWS, fit_monitor
 from regrow.alarms.outputs import add_outputs
 from regrow.alarms.rates import alarm_rates
 from regrow.errors import InputError
@@ -22,18 +23,19 @@ from regrow.rules import blame, class_gates, targets
 from regrow.rules.scores import class_score, recalls
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Dataset, Evidence
-from regrow.schemas.facts import Answering
+from regrow.schemas.facts import Answering, Inputs, Monitor
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import Recipe, Settings
 from regrow.schemas.verdict import Gate, Score, Trade
 from regrow.stages.chain import Chain
+from regrow.stages.inputs import narrowed
 from regrow.wording import listed
 
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
 
 MOST_NODES_A_TREE = 80_000
-_CALIBRATION_ROWS, _POWER_ROWS = 6000, 3000
+_SAMPLE_ROWS = 6000
 _VOTES_AT_ONCE = 2**23
 _PARITY = 1e-4
 _SAFE_SUPPORT = 0.7
@@ -64,23 +66,20 @@ class Classifier(Kind):
             return answering
         known = dataset.where(dataset.rows["is_evidence"])
         y = self.coded(known.rows["target"], labels)
-        some, inputs = sensors.probed_rows(y), dataset.inputs[chain.inputs.input_names]
-        folds, sample = (
-            known.rows["fold"].to_numpy()[some],
-            inputs.iloc[thinned(len(inputs), _CALIBRATION_ROWS)],
+        some, inputs = (
+            sensors.probed_rows(y, dataset.span.rows if dataset.span else 1),
+            dataset.inputs[chain.inputs.input_names],
         )
+        folds, sample = known.rows["fold"].to_numpy()[some], inputs.iloc[thinned(len(inputs), _SAMPLE_ROWS)]
         gaps = (sample.isna() | (sample == "")).mean()
         if len(gaps) > sensors.MOST_SENSORS:
             gaps = gaps[chain.by_input(forest.feature_importances_).sort_values(ascending=False).index]
-        blank = {each.name: np.nan for each in chain.inputs.numeric_inputs} | {
-            each.name: "" for each in chain.inputs.text_inputs
-        }
         weights = sensors.reliance(
-            lambda X: forest.votes_out_of_fold(X, np.resize(folds, len(X))),
-            chain.transform(known.inputs.iloc[some]),
+            lambda copies: forest.votes_out_of_fold(
+                chain.transform(copies), np.resize(folds, copies.answers)
+            ),
+            known.sent.at(some),
             y[some],
-            chain.transform(pd.DataFrame([blank])),
-            chain.sources,
             gaps,
         )
         continuous = inputs[[each.name for each in chain.inputs.numeric_inputs if not each.values]]
@@ -96,11 +95,9 @@ class Classifier(Kind):
     ) -> None:
         from regrow.export.convert import add_classifier
 
-        features = chain.to_onnx(graph)
-        shares, novelty = add_classifier(graph, forest, features.numbers, profile)
-        add_outputs(
-            graph, shares, novelty, chain.gaps_to_onnx(features), labels, answering, forest.novelty_threshold_
-        )
+        sent = chain.to_onnx(graph)
+        shares, novelty = add_classifier(graph, forest, sent.features, profile)
+        add_outputs(graph, shares, novelty, sent, labels, answering, forest.novelty_threshold_)
 
     def agrees(
         self, forest: Any, examples: Examples, labels: list[str], answering: Answering, outputs: Outputs
@@ -145,35 +142,43 @@ class Classifier(Kind):
     def judge(
         self, forest: Any, examples: Examples, labels: list[str], settings: Settings
     ) -> tuple[pd.DataFrame, Answering]:
-        from regrow.forests.novelty import threshold
+        from regrow.alarms.calibration import calibrate
 
         X, y, folds = examples.X, examples.y, examples.rows["fold"].to_numpy()
         healthy, actual = healthy_label(labels, settings.normal), examples.rows["target"]
-        budgeted = np.flatnonzero(actual == healthy) if settings.budget else np.empty(0, int)
-        some = np.union1d(usual := thinned(len(y), _CALIBRATION_ROWS), budgeted)
-        shares = forest.votes_out_of_fold(X[some], folds[some])
-        novelty = forest.novelty_out_of_fold(X[some], y[some], folds[some], shares)
-        forest.novelty_threshold_ = threshold(novelty[np.isin(some, usual)], settings.false_alarm_rate)
-        answering = Answering(healthy=healthy, budget=settings.budget)
-        if settings.budget:  # half for the faults; for unknown a third, as it has no allowance for chance
-            own, place = np.isin(some, budgeted), labels.index(healthy or "")
-            forest.novelty_threshold_ = max(
-                forest.novelty_threshold_, threshold(novelty[own], settings.budget / 3)
-            )
-            answering.margins = fit_margins(shares[own], folds[budgeted], place, settings.budget / 2).tolist()
-        parts = []
+        budgeted = labels.index(healthy) if healthy is not None and settings.budget else None
+        found = calibrate(forest, X, y, folds, budgeted, settings)
+        forest.novelty_threshold_ = found.novelty_threshold
+        answering = Answering(
+            healthy=healthy, budget=settings.budget, margins=found.margins, power=found.power
+        )
+        parts, faulty, unknown = [], np.zeros(len(y), bool), np.zeros(len(y), bool)
+        faulty[y == budgeted], unknown[y == budgeted] = found.faulty, found.unknown
         for part in np.array_split(np.arange(len(y)), len(y) * len(labels) // _VOTES_AT_ONCE + 1):
             votes = forest.votes_out_of_fold(X[part], folds[part])
-            parts.append(_answers(votes, _chosen(votes, labels, answering), actual.iloc[part], labels))
-        answers = pd.concat(parts)
-        if settings.budget:
-            chosen = decide_across_folds(shares[own], folds[budgeted], place, settings.budget / 2)
-            answers.loc[actual.index[budgeted], "predicted"] = np.array(labels, object)[chosen]
-        few, trees = usual[thinned(len(usual), _POWER_ROWS)], forest.n_estimators
-        halved = forest.first_trees(max(trees // 2, settings.folds)).votes_out_of_fold(X[few], folds[few])
-        voting = min(trees / settings.folds / settings.n_estimators, 1) if (folds >= 0).any() else 1
-        answering.power = fit_power(shares[np.isin(some, few)], halved, y[few], voting)
-        return answers, answering
+            by_others = np.where(faulty[part], votes.argmax(axis=1), y[part])
+            chosen = np.where(y[part] == budgeted, by_others, _chosen(votes, labels, answering))
+            parts.append(_answers(votes, chosen, actual.iloc[part], labels))
+        return pd.concat(parts).assign(unknown=unknown), answering
+
+    def monitor(
+        self, dataset: Dataset, inputs: Inputs, answering: Answering, settings: Settings
+    ) -> tuple[Monitor | None, pd.Index]:
+        healthy = dataset.where(dataset.rows["target"] == answering.healthy)
+        some = np.union1d(
+            thinned(len(healthy.rows), _SAMPLE_ROWS), np.flatnonzero(healthy.rows["is_evidence"])
+        )
+        rows = healthy.rows.iloc[some]
+        if not inputs.numeric_inputs or rows["trains"].sum() < FEWEST_ROWS:
+            return None, rows.index[:0]
+        monitor, alarms = fit_monitor(
+            narrowed(healthy.inputs.iloc[some], inputs).astype(np.float64),
+            rows["fold"].to_numpy(),
+            rows["trains"].to_numpy(),
+            inputs.numeric_inputs,
+            FOR_THE_MONITOR * settings.false_alarm_rate,
+        )
+        return monitor, rows.index[alarms & bool(settings.budget)]
 
     def on_arrival(self, outputs: Outputs, actual: pd.Series, manifest: Manifest) -> pd.DataFrame:
         shares = sharpened(outputs["probabilities"], 1 / manifest.answering.power)

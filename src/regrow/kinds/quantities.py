@@ -45,9 +45,10 @@ class Regressor(Kind):
 
     def check(self, recipe: Recipe) -> None:
         super().check(recipe)
-        if recipe.normal or recipe.alarm_after > 1:
+        if recipe.normal or recipe.alarm_after > 1 or recipe.relations is True:
             raise InputError(
-                f"`normal` and `alarm_after` are for classes, not the kind {recipe.kind}. Remove them."
+                f"`normal`, `alarm_after` and `relations` are for classes, not the kind {recipe.kind}. "
+                "Remove them."
             )
 
     def check_targets(self, cells: pd.Series, known: set[str], settings: Settings, file: str) -> None:

@@ -12,6 +12,7 @@ from regrow.wording import listed
 
 class ExtraTrees(Classifier):
     increments = True
+    tries_relations = True
 
     def estimator(self) -> Any:
         from regrow.forests.extra_trees.classifier import IncrementalExtraTreesClassifier

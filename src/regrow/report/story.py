@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from regrow.alarms.signs import Sign
 from regrow.schemas.catalog import Version
 from regrow.schemas.verdict import Score, Verdict
 
@@ -22,6 +23,8 @@ class Story:
     answers: pd.DataFrame
     inputs: pd.DataFrame = field(default_factory=pd.DataFrame)  # of those rows: floats with NaN, and text
     labels: list[str] = field(default_factory=list)  # empty for regression
+    healthy: str | None = None
+    signs: dict[str, list[Sign]] = field(default_factory=dict)  # by fault
     unproven: list[str] = field(default_factory=list)
     on_arrival: Score | None = None
     importances: dict[str, float] = field(default_factory=dict)  # by input column

@@ -11,7 +11,7 @@ from regrow.sampling import thinned
 SCORES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
-    "false_alarms": "Healthy rows called a fault",
+    "false_alarms": "Healthy rows that raise an alarm",
     "rmse": "RMSE",
     "mae": "Mean absolute error",
     "r2": "R²",

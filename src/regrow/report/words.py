@@ -69,7 +69,7 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         within = (
             f", {'over' if alarms > budget else 'within'} the budget of {100 * budget:g}%" if budget else ""
         )
-        said.append(f"It calls {alarms:.1%} of the {healthy!r} rows a fault{within}.")
+        said.append(f"It raises an alarm for {alarms:.1%} of the {healthy!r} rows{within}.")
     if not budget and len(alike := [label for label in manifest.labels if is_healthy(label)]) > 1:
         said.append(
             f"Of {listed(alike)}, only the first raises no alarm; the setting `labels` can merge them."
@@ -82,6 +82,7 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         said.append(f"{listed(manifest.unproven)} is unproven: there are too few rows to judge it.")
     if lone := evidence.one_group:
         whose = listed(lone) if any(lone) else "It"
+        whose = "Each class" if len(lone) == len(manifest.labels) > 2 else whose
         said.append(
             f"{whose} is unproven on other groups, as one {manifest.settings.group!r} has nearly all rows."
         )
@@ -145,7 +146,7 @@ def rejected(verdict: Verdict, what: str, load: float, settings: Settings, place
         )
         advice = f"{suspect} To publish anyway:"
     elif verdict.cause == Cause.OVERLAP:
-        advice = _overlap_advice(verdict.trades[0], current.labels if current else [], settings.normal)
+        advice = _overlap_advice(verdict.trades[0], current.labels if current else [], settings)
     else:
         advice = "Check the new rows' targets and units. The rows are held, not lost. To publish anyway:"
     return place.worded(verdict, summary, advice, command)
@@ -209,20 +210,21 @@ def score_in_words(score: Score) -> str:
     )
 
 
-def _overlap_advice(trade: Trade, known: list[str], normal: str | None) -> str:
+def _overlap_advice(trade: Trade, known: list[str], settings: Settings) -> str:
     """A fault must never be merged into the healthy label: that would silence it."""
     pair = trade.loser, trade.taker
     older, newer = sorted(pair, key=lambda label: known.index(label) if label in known else len(known))
     merge = " = ".join(json.dumps(label, ensure_ascii=False) for label in (newer, older))
     one_condition = (
         ""
-        if any(map(is_healthy, pair)) or healthy_label(pair, normal)
+        if any(map(is_healthy, pair)) or healthy_label(pair, settings.normal)
         else f" If the two are one condition, put labels = {{{merge}}} in regrow.toml."
     )
+    series = " or, for a series, the setting `history`" * (settings.history == 1)
     return (
         f"The readings of the two overlap, so a full retrain does no better. Learning them would gain "
         f"{counted(trade.gained, 'row')} of {trade.taker!r} "
         f"and lose {counted(trade.lost, 'row')} of {trade.loser!r}. "
-        f"Check the labels; if they are right, it takes another sensor to tell them apart.{one_condition} "
-        "The rows are held, not lost. To accept the trade:"
+        f"Check the labels; if they are right, it takes another sensor{series} to tell them apart."
+        f"{one_condition} The rows are held, not lost. To accept the trade:"
     )

@@ -47,14 +47,32 @@ def has_one_group(rows: pd.DataFrame) -> np.ndarray:
     return (shares.groupby(rows["label"]).transform("max") > _ONE_GROUP).to_numpy()
 
 
-def left_out(folds: np.ndarray, order: np.ndarray, margin: int) -> np.ndarray:
-    """A bit for each fold that has the row, or a row within `margin` of it in this order."""
-    own = np.where(folds >= 0, np.uint32(1) << folds.clip(0).astype(np.uint32), np.uint32(0))[order]
-    near = own.copy()
-    for shift in range(1, margin + 1):
-        near[shift:] |= own[:-shift]
-        near[:-shift] |= own[shift:]
-    return near[np.argsort(order)]
+def left_out(folds: np.ndarray, places: np.ndarray, margin: int) -> np.ndarray:
+    """A bit for each fold that has the row, or a row whose place is within `margin` of its own."""
+    bits = np.where(folds >= 0, np.uint32(1) << folds.clip(0).astype(np.uint32), np.uint32(0))
+    for fold in np.unique(folds[folds >= 0]).tolist() if margin else ():
+        own = np.sort(places[folds == fold])
+        bits[own.searchsorted(places - margin) < own.searchsorted(places + margin, "right")] |= 1 << fold
+    return bits
+
+
+def apart_by_windows(
+    folds: pd.Series, classes: pd.Series, windows: np.ndarray, margin: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The folds, and the `left_out` bits of rows whose windows overlap.
+
+    Where that would hide most of a class from a fold's trees, they learn it all, and do not judge it.
+    """
+    order, kept = np.argsort(windows[:, 1]), folds.to_numpy(copy=True)
+    first, last = windows[order].T
+    places = (last + margin * np.append(0, first[1:] > last[:-1]).cumsum())[np.argsort(order)]
+    bits = left_out(kept, places, margin)
+    for fold in np.unique(kept[kept >= 0]).tolist():
+        hidden = pd.Series(bits >> fold & 1, classes.index).groupby(classes).transform("mean").to_numpy()
+        starved = hidden > _LOPSIDED
+        bits[starved] &= ~np.uint32(1 << fold)
+        kept[starved & (kept == fold)] = NO_FOLD
+    return kept, bits
 
 
 def shows_order(numbers: np.ndarray) -> bool:

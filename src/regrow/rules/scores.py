@@ -28,8 +28,9 @@ def class_score(evidence: Evidence) -> Score:
         },
     )
     if (healthy := (answers["actual"] == evidence.healthy).to_numpy()).any():
-        score.values["false_alarms"] = float(np.mean(~right[healthy]))
-        score.intervals["false_alarms"] = share_interval(~right[healthy], stretch[healthy])
+        alarms = (~right | np.asarray(answers.get("unknown", False)))[healthy]
+        score.values["false_alarms"] = float(alarms.mean())
+        score.intervals["false_alarms"] = share_interval(alarms, stretch[healthy])
     return score
 
 

@@ -1,13 +1,15 @@
 """What a stage is."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from regrow.schemas.dataset import Readings
+from regrow.schemas.facts import Span
 from regrow.schemas.settings import Recipe
 
 if TYPE_CHECKING:
@@ -18,7 +20,10 @@ SAMPLE_ROWS = 50_000  # enough to fit a stage on
 
 
 def derived(column: str, detail: str) -> str:
-    """The name of a feature made from `column`. Importances and explanations credit it to that column."""
+    """The name of a feature made from `column`. Importances and explanations credit it to that column.
+
+    A feature that is made from many has "" for its column, and its stage says how they `blend`.
+    """
     return f"{column}{_DERIVED}{detail}"
 
 
@@ -26,6 +31,11 @@ def origin(feature: str) -> tuple[str, str]:
     """The column and the detail that `derived` was given. A plain column has no detail."""
     column, _, detail = feature.partition(_DERIVED)
     return column, detail
+
+
+def details(feature: str) -> list[str]:
+    """What each stage in turn made of the feature's column."""
+    return feature.split(_DERIVED)[1:]
 
 
 def with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
@@ -47,6 +57,10 @@ class Training(NamedTuple):
     precisions: dict[str, int | None]  # the decimal places that each column of numbers came with
     nearest_values: bool = False  # the forest knows only the values that a discrete column has had
     one_hot: bool = False  # the forest computes with its features, so a category's code would mislead it
+    span: Span | None = None
+    folds: np.ndarray | None = None
+    healthy: int | None = None  # among the `targets`
+    relations: tuple[str, ...] = ()  # the parts of that stage to fit
 
 
 class Departure(NamedTuple):
@@ -66,9 +80,9 @@ class Tensors:
     numbers: str  # float64 [rows, names]
     names: list[str]
     texts: dict[str, str]  # string [rows, 1], by name
-    gaps: tuple[
-        str, ...
-    ] = ()  # bool [rows, some inputs]: where a stage found no reading, in the inputs' order
+    gaps: str = ""  # bool [rows, gap_names]: where a number had no reading
+    gap_names: list[str] = field(default_factory=list)
+    windows: str = ""  # int64 [answers, 2], under `history`
 
     def take(self, names: list[str]) -> str:
         """Some columns of numbers, as float64 [rows, names]."""
@@ -76,6 +90,10 @@ class Tensors:
             return self.numbers
         places = np.array([self.names.index(name) for name in names], np.int64)
         return self.graph.op("Gather", self.numbers, places, axis=1)
+
+    def beside(self, numbers: str, names: list[str]) -> Self:
+        """Another table in the same graph."""
+        return replace(self, numbers=numbers, names=names)
 
     def with_numbers(self, names: list[str], parts: list[str]) -> Self:
         """With these columns added, or put in place of those of the same name. `parts` go side by side."""
@@ -92,13 +110,16 @@ class Stage(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True)
+    # Such a stage only adds features, and is too large for the manifest. It is saved with the forest.
+    for_the_forest: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, table: pd.DataFrame, training: Training) -> Self | None:
         """Learn from the training rows as earlier stages left them. None if there is nothing to do."""
         raise NotImplementedError
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
+        """`table` is `sent` as the earlier stages have left it."""
         raise NotImplementedError
 
     def to_onnx(self, tensors: Tensors) -> Tensors:
@@ -107,6 +128,18 @@ class Stage(BaseModel):
     def extended(self, table: pd.DataFrame) -> Self:
         """After an increment's rows. Nothing that the trees rely on may move."""
         return self
+
+    def without(self, fold: int) -> Self:
+        """As it would be, had it never seen this fold. What has learned from labels must not flatter them."""
+        return self
+
+    def blend(self, detail: str) -> dict[str, float]:
+        """Each column's share in a feature that is made from many."""
+        return {}
+
+    def describe(self, subject: str, detail: str) -> str | None:
+        """In a user's words, the feature that this stage made of `subject`."""
+        return None
 
     def departures(self, readings: pd.DataFrame) -> Iterator[Departure]:
         """What this stage would mend in these raw readings."""

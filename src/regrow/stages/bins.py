@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from regrow.digits import discrete_values
 from regrow.sampling import thinned
+from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_columns
 from regrow.stages.lags import column_behind
 
@@ -35,7 +36,7 @@ class Bins(Stage):
         steps = {name: each for name, each in found.items() if each}
         return cls(steps=steps) if steps else None
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         def stepped(values: np.ndarray, steps: Steps) -> np.ndarray:
             levels = np.array(steps.levels)[np.searchsorted(steps.edges, values)]
             return np.where(np.abs(values - levels) > steps.reach, values, levels)

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from regrow.categories import codes_of, spellings
+from regrow.schemas.dataset import Readings
 from regrow.stages.base import Departure, Stage, Tensors, Training, derived, with_columns
 from regrow.stages.inputs import categories_in
 
@@ -49,7 +50,7 @@ class Codes(Stage):
         }
         return type(self)(columns=self.columns | grown)
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         features: dict[str, np.ndarray] = {}
         for name, coding in self.columns.items():
             codes = codes_of(table[name], coding.categories, coding.fallback)[None]

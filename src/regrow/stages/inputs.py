@@ -10,20 +10,22 @@ from regrow.categories import codes_of, with_new
 from regrow.digits import MOST_DISCRETE_VALUES, digits_of, discrete_values, precision_of
 from regrow.precision import column_offsets
 from regrow.sampling import thinned
-from regrow.schemas.facts import Inputs, NumberInput, TextInput
+from regrow.schemas.dataset import Readings
+from regrow.schemas.facts import Inputs, NumberInput, Span, TextInput
 from regrow.stages.base import SAMPLE_ROWS, Departure, Tensors, with_numbers
 
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
 
 
-def fit_inputs(table: pd.DataFrame) -> Inputs:
+def fit_inputs(table: pd.DataFrame, span: Span | None) -> Inputs:
     numbers = table.select_dtypes("number")
     some = numbers.iloc[thinned(len(table), SAMPLE_ROWS)]
     some = some.where(np.isfinite(some))
     is_wide = column_offsets(some.fillna(some.median()).fillna(0).to_numpy(np.float64)).any()
     return Inputs(
         input_type="float64" if is_wide else "float32",
+        history=span,
         numeric_inputs=[_describe(name, cells.to_numpy()) for name, cells in numbers.items()],
         text_inputs=[
             TextInput(name=name, categories=categories_in(cells, []))
@@ -42,6 +44,7 @@ def extend_inputs(inputs: Inputs, table: pd.DataFrame) -> Inputs:
 
     return Inputs(
         input_type=inputs.input_type,
+        history=inputs.history,
         numeric_inputs=[
             each.model_copy(update={"values": values(each)}) if each.values else each
             for each in inputs.numeric_inputs
@@ -58,20 +61,28 @@ def categories_in(cells: pd.Series, known: list[str]) -> list[str]:
     return with_new(known, [cell for cell in cells.unique() if cell]) or [""]
 
 
+def narrowed(table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
+    """The input `X`."""
+    with np.errstate(over="ignore"):
+        return table[[each.name for each in inputs.numeric_inputs]].to_numpy(inputs.input_type)
+
+
+def windows_of(readings: Readings) -> np.ndarray:
+    alone = np.arange(len(readings.table)).repeat(2).reshape(-1, 2)
+    return alone if readings.windows is None else readings.windows
+
+
 def as_sent(table: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """The readings as the graph's first operator gives them: narrowed to the input type, then widened."""
-    names = [each.name for each in inputs.numeric_inputs]
-    with np.errstate(over="ignore"):
-        numbers = table[names].to_numpy(inputs.input_type).astype(np.float64)
+    names, numbers = [each.name for each in inputs.numeric_inputs], narrowed(table, inputs).astype(np.float64)
     return with_numbers(table[[each.name for each in inputs.text_inputs]], names, numbers)
 
 
-def graph_inputs(table: pd.DataFrame, inputs: Inputs) -> dict[str, np.ndarray]:
+def graph_inputs(readings: Readings, inputs: Inputs) -> dict[str, np.ndarray]:
     """Typed rows as the tensors that a device would send. A known category goes in its known spelling."""
-    tensors = {}
-    if names := [each.name for each in inputs.numeric_inputs]:
-        with np.errstate(over="ignore"):
-            tensors["X"] = np.ascontiguousarray(table[names].to_numpy(inputs.input_type))
+    table, tensors = readings.table, {"windows": windows_of(readings)} if inputs.history else {}
+    if inputs.numeric_inputs:
+        tensors["X"] = np.ascontiguousarray(narrowed(table, inputs))
     if texts := inputs.text_inputs:
         spelt = [np.array([*each.categories, ""], object) for each in texts]
         codes = [codes_of(table[each.name], each.categories) for each in texts]
@@ -81,15 +92,17 @@ def graph_inputs(table: pd.DataFrame, inputs: Inputs) -> dict[str, np.ndarray]:
 
 def declare_inputs(graph: "Graph", inputs: Inputs) -> Tensors:
     names, numbers, texts = [each.name for each in inputs.numeric_inputs], "", {}
+    rows = "recorded" if inputs.history else "rows"
     if names:
-        numbers = graph.cast(graph.input("X", inputs.input_type, ["rows", len(names)]), np.float64)
+        numbers = graph.cast(graph.input("X", inputs.input_type, [rows, len(names)]), np.float64)
     if inputs.text_inputs:
-        words = graph.input("X_text", object, ["rows", len(inputs.text_inputs)])
+        words = graph.input("X_text", object, [rows, len(inputs.text_inputs)])
         texts = {
             each.name: graph.op("Gather", words, np.array([place], np.int64), axis=1)
             for place, each in enumerate(inputs.text_inputs)
         }
-    return Tensors(graph, numbers, names, texts)
+    windows = graph.input("windows", np.int64, ["rows", 2]) if inputs.history else ""
+    return Tensors(graph, numbers, names, texts, windows=windows)
 
 
 def unseen_values(readings: pd.DataFrame, inputs: Inputs) -> Iterator[Departure]:

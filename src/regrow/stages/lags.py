@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.watch import rows_before
 from regrow.errors import InputError
+from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Window
 from regrow.stages.base import Stage, Tensors, Training, derived
 
@@ -42,7 +44,7 @@ class Lags(Window, Stage):
         step = pd.Series(intervals[intervals > 0]).round(6).mode().iloc[0]
         return cls(step=step, horizon=recipe.horizon, lags=lags)
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         return self.windows(table, back=0)[0]
 
     def to_onnx(self, tensors: Tensors) -> Tensors:
@@ -54,10 +56,8 @@ class Lags(Window, Stage):
         What lies across a gap, or in another series, is left empty.
         """
         order, intervals = _in_order(table)
-        follows, places = np.abs(intervals - self.step) <= self.step / 4, np.arange(len(order))
-        history = np.empty_like(places)  # how many rows lead up to each one without a gap
-        history[order] = places - np.maximum.accumulate(np.where(follows, 0, places))
         place, inputs = np.argsort(order), {}
+        history = rows_before(np.abs(intervals - self.step) <= self.step / 4)[place]
         for column, lags in self.lags.items():
             if column in table:  # elimination may have dropped all its lags
                 gap = np.nan if pd.api.types.is_numeric_dtype(table[column]) else ""

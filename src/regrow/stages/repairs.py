@@ -9,6 +9,7 @@ import pandas as pd
 
 from regrow.preprocessing.cells import LARGEST
 from regrow.sampling import thinned
+from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_numbers
 
 
@@ -21,7 +22,7 @@ class Repairs(Stage):
         fills = {name: _median(cells.to_numpy()) for name, cells in table.select_dtypes("number").items()}
         return cls(fills=fills, markers=training.recipe.missing_markers) if fills else None
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         names, values = list(self.fills), table[list(self.fills)].to_numpy()
         repaired = values.clip(-LARGEST, LARGEST)
         gaps = np.isnan(values) | np.isin(values.T, self._markers_as_sent()).T
@@ -35,7 +36,9 @@ class Repairs(Stage):
             gaps = graph.op("Or", gaps, graph.op("Equal", values, marker))
         clipped = graph.op("Clip", values, np.float64(-LARGEST), np.float64(LARGEST))
         filled = graph.op("Where", gaps, np.array(list(self.fills.values())), clipped)
-        return replace(tensors, gaps=(*tensors.gaps, gaps)).with_numbers(list(self.fills), [filled])
+        return replace(tensors, gaps=gaps, gap_names=list(self.fills)).with_numbers(
+            list(self.fills), [filled]
+        )
 
     def departures(self, readings: pd.DataFrame) -> Iterator[Departure]:
         for name in self.fills:

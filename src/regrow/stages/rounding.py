@@ -7,6 +7,7 @@ import pandas as pd
 
 from regrow.digits import MOST_DISCRETE_VALUES
 from regrow.sampling import thinned
+from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Stage, Tensors, Training, with_numbers
 from regrow.stages.lags import column_behind
 
@@ -25,7 +26,7 @@ class Rounding(Stage):
                 decimals[name] = precision
         return cls(decimals=decimals) if decimals else None
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         names, scales = list(self.decimals), np.array([10.0**places for places in self.decimals.values()])
         return with_numbers(table, names, np.round(table[names].to_numpy() * scales) / scales)
 
