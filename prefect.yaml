@@ -30,3 +30,12 @@ deployments:
     schedules:
       - cron: "*/15 * * * *"
     work_pool: *pool
+
+  - name: regrow
+    entrypoint: regrow.flows.discover.discover
+    description: Search the unlabelled files for new faults, and raise an event for each.
+    parameters:
+      model: "{{ $PWD }}/artifacts/model"
+    schedules:
+      - cron: "5 * * * *"
+    work_pool: *pool

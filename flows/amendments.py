@@ -10,7 +10,7 @@ from regrow.flows.tracking import pipeline
 from regrow.flows.update import attempt
 from regrow.schemas.verdict import Outcome
 from regrow.store.change import Change, to_try
-from regrow.tasks.amend import find_batch, find_held, refuse_unseen_settings, withdraw_rows
+from regrow.tasks.amend import find_batch, find_held, forget_rows, refuse_unseen_settings, withdraw_rows
 from regrow.tasks.baseline import answer_on_arrival
 from regrow.tasks.columns import settle_columns
 from regrow.tasks.configure import checked
@@ -49,17 +49,34 @@ def promote(model: str, reason: str, batch: str | None = None, report: int | Non
 
 
 @pipeline
-def withdraw(model: str, batch: str) -> Outcome:
-    """Take a batch out of the forest, its replay buffer and the evidence."""
-    with opened(model) as before:
-        found, published = find_batch(before, batch), before.published
-        snapshot = before.after(withdraw_rows(before, found))
-        if published and found.number in before.batches_of(before.in_state("accepted")):
+def withdraw(
+    model: str, batch: str | None = None, label: str | None = None, before: str | None = None
+) -> Outcome:
+    """Take rows out of the forest, its replay buffer and the evidence: those that fit all that is given.
+
+    Args:
+        model: The model folder.
+        batch: A batch's number or file name.
+        label: A class to forget.
+        before: A time, from before which rows are forgotten.
+    """
+    with opened(model) as snapshot:
+        found, published = None if batch is None else find_batch(snapshot, batch), snapshot.published
+        if label is not None or before is not None:
+            change = forget_rows(snapshot, found, label, before)
+        elif found:
+            change = withdraw_rows(snapshot, found)
+        else:
+            raise InputError("Say what to withdraw: a BATCH, --label LABEL or --before TIME.")
+        accepted, snapshot = snapshot.in_state("accepted"), snapshot.after(change)
+        if published and not np.array_equal(accepted, snapshot.in_state("accepted")):
             # This version overrules the gates, so it must not carry settings that they have not passed.
             snapshot, none = checked(snapshot.as_published()), np.empty(0, np.int64)
-            why = f"the version before holds the withdrawn batch {found.number}"
+            why = "the version before holds the withdrawn " + (
+                "rows" if label or before or not found else f"batch {found.number}"
+            )
             arrivals = answer_on_arrival(snapshot, none)
             snapshot = snapshot.after(
                 attempt(snapshot, none, published.columns, arrivals, True, overruled=why)
             )
-        return finish(snapshot, "withdraw", batch)
+        return finish(snapshot, "withdraw", *filter(None, [batch]), *options(label=label, before=before))

@@ -60,8 +60,8 @@ def _events(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
         said = each.model_dump(mode="json", include={"version", "cause", "advice", "command", "report"})
         yield f"version.{fate}", {"verdict": each.summary, **said}
     for alert in outcome.alerts:
-        blank = {"cause": None, "advice": "", "command": "", "report": ""}
-        yield alert.name, {"verdict": alert.text, "version": alert.version, **blank}
+        said = alert.model_dump(include={"version", "advice", "report"})
+        yield alert.name, {"verdict": alert.text, "cause": None, "command": "", **said}
 
 
 def _literal(text: str) -> str:

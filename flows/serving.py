@@ -28,6 +28,7 @@ from regrow.flows.access import (
     require_answer,
     secret_path,
 )
+from regrow.flows.discover import discover
 from regrow.flows.pruning import pruning
 from regrow.flows.server import HOST, own_server
 from regrow.flows.train import train
@@ -35,6 +36,7 @@ from regrow.flows.update import update
 from regrow.urls import shown
 
 _POLL_SECONDS = 2
+_LEAST_DISCOVERY_SECONDS = 60  # runs take turns, and this one must not crowd out the updates
 _CHECK_SECONDS = 15
 _OUTAGE_SECONDS = 80  # time enough for a server to restart
 
@@ -42,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(model: Path, every: float, port: int) -> None:
-    """Register both deployments for one model folder, and run them until stopped."""
+    """Register the deployments for one model folder, and run them until stopped."""
     is_own = not get_current_settings().api.url
     with suppress(KeyboardInterrupt, TerminationSignal), ExitStack() as stack:
         # Two that start together, as at boot, must not both set up the database or take one name.
@@ -57,11 +59,14 @@ def serve(model: Path, every: float, port: int) -> None:
             deployments: list[Any] = [
                 train.to_deployment(**shared),
                 update.to_deployment(interval=every, **shared),
+                discover.to_deployment(interval=max(every, _LEAST_DISCOVERY_SECONDS), **shared),
             ]
             # One at a time, as the folder's lock would have it; a limit on the server would outlive a crash.
             runner: Any = Runner(limit=1, query_seconds=_POLL_SECONDS)
             stack.enter_context(pruning([runner.add_deployment(each) for each in deployments]))
+        (model / "unlabelled").mkdir(exist_ok=True)
         log.info("Looking in %s every %g s. Stop with Ctrl-C.", model / "inbox", every)
+        log.info("Unlabelled files in %s are searched for new faults.", model / "unlabelled")
         log.info(_directions(name, secret_path(port) if is_own else None))
         asyncio.run(_run_while_answered(runner))
 

@@ -45,7 +45,9 @@ def pipeline(function: Callable[..., Outcome]) -> Flow:
         try:
             if deployment.id:
                 given = inspect.signature(function).bind(*args, **kwargs).arguments
-                require_absolute([given["model"], given.get("holdout"), *(given.get("files") or [])])
+                require_absolute(
+                    [*map(given.get, ("model", "holdout", "out", "folder")), *(given.get("files") or [])]
+                )
             outcome = function(*args, **kwargs)
         except InputError as error:
             return Failed(message=str(error), data=error)

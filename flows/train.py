@@ -43,7 +43,8 @@ def train(
         holdout: A labelled table for the gates, never trained on.
         settings: Changes to regrow.toml, such as {"n_estimators": 50, "gates.retention": 0.99}.
         dry_run: Give the verdict and its report, and leave the folder as it is.
-        normal: The healthy label, whose rows are held to a budget of false alarms.
+        normal: The healthy label, whose rows are held to a budget of false alarms. A file without the
+            target column is taken to be all healthy.
     """
     named = {"target": target, "kind": kind, "group": group, "time": time, "normal": normal}
     overrides = (settings or {}) | {name: value for name, value in named.items() if value}
@@ -52,8 +53,8 @@ def train(
     with opened(model, overrides, bool(files), dry_run) as before:
         ignored = {"ignore": list(dict.fromkeys([*before.settings.ignore, *ignore]))} if ignore else {}
         snapshot = checked(before.under(overrides | ignored))
-        given = [File(Path(name), snapshot.settings.files) for name in files or []]
-        given += [File(Path(holdout), snapshot.settings.files, holdout=True)] if holdout else []
+        given = [File(Path(name), snapshot.settings.files, label=normal) for name in files or []]
+        given += [File(Path(holdout), snapshot.settings.files, holdout=True, label=normal)] if holdout else []
         if not snapshot.catalog.batches:
             given, survey = read_first(snapshot, given)
             snapshot = snapshot.after(survey)

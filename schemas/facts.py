@@ -23,7 +23,7 @@ class Reading(BaseModel):
 
 
 class Survey(BaseModel):
-    """What the first rows showed. It holds for the life of the model folder."""
+    """What the first rows showed. It holds for the life of the model folder, which may only add columns."""
 
     roles: Roles
     predicts: str  # as the kind says: classes, or a quantity
@@ -32,6 +32,7 @@ class Survey(BaseModel):
     types: dict[str, Literal["number", "text"]]
     identifiers: dict[str, str]  # column -> what it looks like
     readings: dict[str, Reading]
+    later: list[str] = []  # those of `types` that the first rows did not have
     key_columns: list[str]  # the id or time, with the group, where these tell rows apart
 
     @property
@@ -57,6 +58,7 @@ class Columns(BaseModel):
     numbers: list[str]
     texts: list[str]
     optional: list[str] = []  # dropped by elimination, so a file may lack them
+    later: list[str] = []  # new sensors, which earlier files do not have
     left_out: dict[str, str] = {}  # column -> why
 
     @property
@@ -111,6 +113,7 @@ class Monitor(BaseModel):
 
     modes: list[dict[str, str]]  # as `delivery.watch.Mode.packed` writes them
     limit: float  # a row further than this from every mode is not healthy
+    usual: float  # nine healthy rows in ten are nearer than this
 
 
 class Answering(BaseModel):
@@ -119,6 +122,8 @@ class Answering(BaseModel):
     healthy: str | None = None  # the label that raises no alarm
     margins: list[float] = []  # by class, under a budget: its least lead in votes over the healthy label
     budget: float | None = None  # the share of healthy rows that may raise an alarm
+    novelty_scales: list[float] = []  # by the class with most votes: what its rows' novelty is multiplied by
+    usual_novelty: float | None = None  # that nine in ten known rows stay below
     monitor: Monitor | None = None
     power: float = 1  # that turns vote shares into probabilities
     reliance: dict[str, float] = {}  # by input: a row is unknown if its missing ones' add up to 1

@@ -42,7 +42,8 @@ class DataSettings(Section):
     """How cells become features."""
 
     ignore: list[str] = setting([], "Columns that are not features.")
-    keep: list[str] = setting([], "Columns to use although they look like identifiers.")
+    keep: list[str] = setting([], "Columns to use although they look like identifiers, or came later.")
+    rename: dict[str, str] = setting({}, 'Columns that have a new name, as in {TT101 = "bearing_temp"}.')
     text: list[str] = setting([], "Columns of numbers that are really category codes.")
     labels: dict[str, str] = setting({}, 'Labels to rename or merge, as in {review = "refuse"}.')
     missing: Literal["quarantine", "fill"] = setting("quarantine", 'Rows with gaps: "quarantine" or "fill".')
@@ -138,6 +139,10 @@ class DeviceSettings(Section):
     max_latency_ms: Positive | None = setting(None, "Budget for one row on one thread of this machine.")
     ship_to: str | None = setting(None, "A folder or fsspec URL that gets every publish and rollback.")
     name: str | None = setting(None, "The model's name there. Unset, the model folder's name.")
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.max_size_mb or self.max_memory_mb or self.max_latency_ms)
 
 
 class Settings(Recipe):

@@ -13,6 +13,7 @@ class Check(StrEnum):
     """What a gate checks."""
 
     FIRST_VERSION = auto()
+    STEADY_RUNNING = auto()
     RETENTION = auto()
     ACCURACY_FLOOR = auto()
     OLD_CLASS = auto()
@@ -41,6 +42,7 @@ class Cause(StrEnum):
     OVERLAP = auto()
     WORSE = auto()
     NO_BETTER_THAN_CHANCE = auto()
+    UNSTEADY = auto()
     OVER_BUDGET = auto()
     BAD_EXPORT = auto()
 
@@ -128,9 +130,18 @@ class Verdict(BaseModel):
 class Alert(BaseModel):
     """Something other than a verdict that needs a person, or that changes what devices run."""
 
-    name: Literal["version.rolled-back", "batch.withdrawn", "file.unusable", "shipping.failed"]
+    name: Literal[
+        "version.rolled-back",
+        "batch.withdrawn",
+        "file.unusable",
+        "shipping.failed",
+        "group.discovered",
+        "drift.discovered",
+    ]
     text: str
     version: int | None = None
+    advice: str = ""
+    report: str = ""
 
 
 class Outcome(BaseModel):

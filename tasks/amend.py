@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from regrow.errors import InputError
+from regrow.preprocessing.labels import find_label
+from regrow.preprocessing.survey import holds_numbers
 from regrow.rules.identity import earlier_forms
 from regrow.schemas.catalog import Batch, Event
 from regrow.schemas.settings import differences, fingerprint
@@ -13,8 +16,9 @@ from regrow.store.change import Change, Move, to_try
 from regrow.store.folder import DamagedFile
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import ROWS, VersionRows
+from regrow.tables.cells import to_times
 from regrow.tasks.step import task
-from regrow.wording import counted, listed
+from regrow.wording import counted, listed, suggestion
 
 
 def find_batch(snapshot: Snapshot, name: str) -> Batch:
@@ -96,6 +100,50 @@ def withdraw_rows(snapshot: Snapshot, batch: Batch) -> Change:
         alerts=[Alert(name="batch.withdrawn", text=text)],
         changes=[text],
     )
+
+
+@task(name="Forgetting rows")
+def forget_rows(snapshot: Snapshot, batch: Batch | None, label: str | None, before: str | None) -> Change:
+    """Take out the rows that fit all that is given. What they had corrected stays corrected."""
+    rows, classes = snapshot.rows, snapshot.classes
+    leaving, said = rows["state"].isin(["accepted", "held", "quarantined"]), []
+    if label is not None:
+        known = sorted(set(classes[leaving].unique()) - {""})
+        if not (found := find_label(known, label)):
+            hint = suggestion(label, known) or f" The labels are {listed(known)}." * bool(known)
+            raise InputError(f"No stored row has the label {label!r}.{hint}")
+        leaving, said = leaving & (classes == found), [f" of {found!r}"]
+    if batch:
+        leaving, said = leaving & (rows["batch"] == batch.number), [*said, f" in batch {batch.number}"]
+    if before is not None:
+        leaving, said = leaving & (rows["time"] < _time(snapshot, before)), [*said, f" from before {before}"]
+    if not len(ids := np.flatnonzero(leaving)):
+        raise InputError(f"There are no rows{''.join(said)}. `regrow status` shows what is stored.")
+    accepted, batches = rows["state"] == "accepted", snapshot.batches_of(ids)
+    text = f"Withdrew {counted(len(ids), 'row')}{''.join(said)}."
+    readmit = " ".join(f"--readmit {each}" for each in batches)
+    if gone := sorted(set(classes[accepted].unique()) - set(classes[accepted & ~leaving].unique()) - {""}):
+        text += f" The model no longer knows {listed(gone)}."
+    return Change(
+        moves=[Move(ids, "withdrawn")],
+        events=[Event(kind="withdrawn", text=text, batches=batches)],
+        alerts=[Alert(name="batch.withdrawn", text=text)],
+        changes=[f"{text} `regrow update {readmit}` brings them back."],
+    )
+
+
+def _time(snapshot: Snapshot, text: str) -> float:
+    if not snapshot.settings.time:
+        raise InputError(
+            "--before goes by the --time column, and this folder has none. Withdraw old batches instead."
+        )
+    cell = pd.Series([text], dtype="str", name="--before")
+    (seconds,), numbered = to_times(cell, snapshot.settings.files.day_first), snapshot.survey.numbered_time
+    if not np.isfinite(seconds) or holds_numbers(cell) != numbered:
+        raise InputError(
+            f"--before {text} is not {'a number' if numbered else 'a time such as 2024-01-31'}. Correct it."
+        )
+    return seconds
 
 
 @task(name="Readmitting rows")

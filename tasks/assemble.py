@@ -7,6 +7,7 @@ from regrow.delivery.watch import Past
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
+from regrow.preprocessing.stand_ins import stand_ins
 from regrow.rules.folds import UNSET, apart_by_windows, assign_folds, left_out, recordings, shows_order
 from regrow.rules.hashing import mixed
 from regrow.schemas.dataset import NO_FOLD, Dataset, Readings
@@ -14,7 +15,7 @@ from regrow.schemas.facts import Columns, Span, Window
 from regrow.stages.base import Training, with_columns
 from regrow.stages.history import as_recorded, span_of
 from regrow.stages.inputs import windows_of
-from regrow.stages.lags import SERIES, TIME, Lags
+from regrow.stages.lags import SERIES, TIME, Lags, column_behind
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.step import task
 
@@ -38,6 +39,7 @@ def assemble(
         raise InputError(
             f"Too few rows follow {settings.lags} evenly spaced ones to learn from. Lower `lags`."
         )
+    inputs = with_stand_ins(snapshot, inputs, columns)
     if settings.time:
         inputs = inputs.iloc[np.argsort(snapshot.rows["time"].to_numpy()[inputs.index], kind="stable")]
     ledger, classes = snapshot.rows.iloc[inputs.index], snapshot.classes.iloc[inputs.index]
@@ -89,6 +91,25 @@ def readings(snapshot: Snapshot, ids: np.ndarray, columns: Columns, window: Wind
         _series(snapshot, np.union1d(ids, others), columns), window.horizon
     )
     return table[whole & table.index.isin(ids)]
+
+
+def with_stand_ins(snapshot: Snapshot, inputs: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """For stored rows that lack a later sensor."""
+    later = [name for name in inputs if name in columns.later or column_behind(name) in columns.later]
+    if not later:
+        return inputs
+    others = inputs.drop(columns=later).select_dtypes("number").to_numpy(np.float64)
+    classes, keys = (
+        pd.factorize(snapshot.classes.iloc[inputs.index])[0],
+        snapshot.rows["key"].to_numpy(np.uint64)[inputs.index],
+    )
+    filled = {}
+    for place, name in enumerate(later):
+        lots = (mixed(keys, np.uint64(place), np.uint64(2)) >> np.uint64(11)) / 2.0**53
+        filled[name] = pd.Series(
+            stand_ins(inputs[name], others, classes, lots), inputs.index, inputs[name].dtype
+        )
+    return with_columns(inputs, filled)
 
 
 def with_past(snapshot: Snapshot, inputs: pd.DataFrame, columns: Columns, span: Span | None) -> Readings:
@@ -164,7 +185,18 @@ def _folds(
         group=0 if settings.lags else ledger["group"],
         twin=twins,
     )
-    return assign_folds(rows, numbers, settings.folds, bool(settings.time) and kind_of(settings).forecasts)
+    forecasts = kind_of(settings).forecasts
+    # What a person has promoted is unlike the other rows. Whole in one fold, it would pass for false alarms.
+    promoted = ledger["batch"].isin(ledger.loc[ledger["doubt"] == "suspect", "batch"]) & (not forecasts)
+    promoted |= promoted.groupby(ledger["group"]).transform("first") & bool(settings.group)  # a new machine
+    promoted &= ledger["key"] == ledger.index
+    if not promoted.any() or promoted.all():
+        return assign_folds(rows, numbers, settings.folds, bool(settings.time) and forecasts)
+    files = rows[promoted].groupby(["batch", "label"])["label"]
+    found = np.empty(len(rows), np.int8)
+    found[promoted] = files.cumcount() * settings.folds // files.transform("size")
+    found[~promoted] = assign_folds(rows[~promoted], numbers[~promoted], settings.folds)
+    return found
 
 
 def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:

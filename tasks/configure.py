@@ -2,6 +2,7 @@
 
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
+from regrow.preprocessing.names import check_rename
 from regrow.schemas.settings import Roles
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.export import device_profiles
@@ -23,6 +24,11 @@ def checked(snapshot: Snapshot) -> Snapshot:
             f"{settings.target!r} cannot be both the target and the group, time or id. Drop one."
         )
     if survey:
+        # A file with the new name may have come first, and been taken for a new sensor.
+        renamed = set(settings.rename.values()) & set(survey.later)
+        check_rename(
+            settings.rename, [name for name in [*survey.types, *settings.role_columns] if name not in renamed]
+        )
         fixed = [
             name for name in Roles.model_fields if getattr(settings, name) != getattr(survey.roles, name)
         ]

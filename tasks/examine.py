@@ -11,6 +11,7 @@ from regrow.examination.familiarity import Surroundings
 from regrow.examination.findings import Finding, Sample
 from regrow.examination.screening import drift
 from regrow.kinds.registry import kind_of
+from regrow.preprocessing.names import under_every_name
 from regrow.sampling import thinned, thinned_by_class
 from regrow.schemas.dataset import Evidence, Readings
 from regrow.schemas.facts import Columns
@@ -19,7 +20,7 @@ from regrow.stages.chain import Chain
 from regrow.stages.lags import column_behind, input_name
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
-from regrow.tasks.assemble import readings
+from regrow.tasks.assemble import readings, with_stand_ins
 from regrow.tasks.baseline import load_baseline
 from regrow.tasks.hold import hold_file
 from regrow.tasks.queue import corrections
@@ -118,6 +119,7 @@ def _surroundings(snapshot: Snapshot, answers: pd.DataFrame, evidence: Evidence)
 
     def sample(ids: pd.Index, answered: pd.DataFrame) -> Sample:
         inputs = readings(snapshot, ids.to_numpy(), published.columns, published.window)
+        inputs = inputs if answered is answers else with_stand_ins(snapshot, inputs, published.columns)
         inputs = inputs.take(np.argsort(rows["time"].to_numpy()[inputs.index], kind="stable"))
         targets = kind.targets(rows, snapshot.classes).iloc[inputs.index]
         return Sample(inputs.copy(), answered.reindex(inputs.index), kind.bands(targets, evidence))
@@ -156,4 +158,4 @@ def _own_columns(inputs: pd.DataFrame, snapshot: Snapshot, columns: Columns) -> 
     wanted = [name for name in columns.names if name not in columns.optional]
     if snapshot.published and snapshot.published.window:
         return inputs.filter([input_name(name, 0) for name in wanted]).rename(columns=column_behind)
-    return inputs.filter(wanted)
+    return under_every_name(inputs, snapshot.rename).filter(wanted)

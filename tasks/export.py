@@ -82,7 +82,7 @@ def export(dataset: Dataset, model: Model) -> Candidate:
 
 def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> list[Gate]:
     device = model.settings.device
-    if not (device.max_size_mb or device.max_memory_mb or device.max_latency_ms):
+    if not device.has_budget:
         return []
     footprint = measure(
         content, graph_inputs(some.sent, model.chain.inputs), memory=bool(device.max_memory_mb)

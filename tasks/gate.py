@@ -36,6 +36,7 @@ def gate(
         Cause.BAD_EXPORT: any(each.failed and each.code == Check.EXPORT for each in candidate.gates),
         Cause.FORGETTING: failures and model.method == "increment",  # unless a full retrain fails too
         Cause.OVER_BUDGET: candidate.load > 1,
+        Cause.UNSTEADY: any(each.code == Check.STEADY_RUNNING for each in failures),
         Cause.NO_BETTER_THAN_CHANCE: failures and before is None,
         Cause.OVERLAP: failures and trades and same_settings,
         Cause.WORSE: failures,

@@ -63,19 +63,15 @@ class Model:
     def _examples(self, dataset: Dataset, X: np.ndarray) -> Examples:
         return Examples(X, self.kind.coded(dataset.rows["target"], self.labels), dataset.rows)
 
-    def monitoring(self, dataset: Dataset) -> Self:
-        """With its monitor of healthy running, whose false alarms join the evidence."""
-        monitor, alarms = self.kind.monitor(dataset, self.chain.inputs, self.answering, self.settings)
-        answers = self.evidence.answers
-        if len(alarms):
-            answers = answers.assign(unknown=answers["unknown"] | answers.index.isin(alarms))
-        answering = self.answering.model_copy(update={"monitor": monitor})
-        return replace(self, answering=answering, evidence=replace(self.evidence, answers=answers))
-
-    def judged_on(self, examples: Examples) -> Self:
-        """Calibrated, and with its evidence."""
-        rows, settings = examples.rows, self.settings
-        answers, answering = self.kind.judge(self.forest, examples, self.labels, settings)
+    def judged_on(self, examples: Examples, dataset: Dataset | None = None) -> Self:
+        """Calibrated, and with its evidence. Given the whole `dataset`, it also gets its monitor."""
+        rows, settings, monitor = examples.rows, self.settings, None
+        if dataset:
+            monitor, alarms = self.kind.monitor(dataset, self.chain.inputs, self.labels, settings)
+        answers, answering = self.kind.judge(self.forest, examples, self.labels, settings, bool(monitor))
+        answering.monitor = monitor
+        if monitor:
+            answers["unknown"] |= answers.index.isin(alarms)
         alone = has_one_group(rows) | bool(settings.lags)
         runs = stretches(
             self.kind.errors(answers),
@@ -112,6 +108,7 @@ def training_of(settings: Settings, dataset: Dataset, labels: list[str]) -> Trai
         dataset.span,
         dataset.rows["fold"].to_numpy(),
         None if healthy is None else labels.index(healthy),
+        later=tuple(dataset.columns.later),
     )
 
 

@@ -9,18 +9,28 @@ import pandas as pd
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import require_columns
+from regrow.preprocessing.labels import healthy_label
+from regrow.preprocessing.names import aliases, under_every_name
+from regrow.preprocessing.proposals import labelled_rows
 from regrow.preprocessing.survey import quantity_with_unit, survey_table
 from regrow.schemas.catalog import InboxFile
+from regrow.schemas.discovery import PROPOSAL
 from regrow.schemas.facts import Columns
+from regrow.stages.base import with_columns
 from regrow.store.batches import ROW_ID
 from regrow.store.change import Change, unusable
 from regrow.store.folder import DamagedFile
 from regrow.store.inbox import is_complete, unread
 from regrow.store.snapshot import Snapshot
-from regrow.tables.cells import to_text
+from regrow.tables.cells import name_key, to_text
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_table
 from regrow.tasks.step import task
+
+_MOST_LABELS = 100
+_WAYS_ON = (
+    " If the plant has renamed it, set `rename`; if the sensor has gone, run `regrow train --ignore COLUMN`."
+)
 
 
 class File(NamedTuple):
@@ -28,6 +38,7 @@ class File(NamedTuple):
     options: ReadOptions
     holdout: bool = False  # its rows judge, and never train
     replace: bool = False  # its rows take the place of those with their id or time
+    label: str | None = None  # of all its rows, if it has no target column
     inbox: tuple[str, InboxFile] | None = None  # its name there, and its size and time
     table: pd.DataFrame | None = None  # if it has been read already
 
@@ -88,12 +99,39 @@ def _table(
     snapshot: Snapshot, file: File, expected: list[str], needed: list[str], texts: list[str]
 ) -> pd.DataFrame:
     settings = snapshot.settings
-    as_typed = {*texts, settings.group, settings.id, *kind_of(settings).text_columns(settings)}
-    table = read_table(file.path, file.options, as_typed.__contains__, expected)
-    require_columns(table, needed, file.path)
+    rename, as_text = snapshot.rename, kind_of(settings).text_columns(settings)
+    is_own = not snapshot.catalog.survey or PROPOSAL in snapshot.survey.types
+    as_typed = [*texts, *filter(None, [settings.group, settings.id]), *as_text, *[PROPOSAL] * (not is_own)]
+    table = read_table(
+        file.path, file.options, set(aliases(as_typed, rename)).__contains__, aliases(expected, rename)
+    )
     if table.empty:
+        require_columns(table, needed, file.path)
         raise InputError(f"{file.path} has a header but no rows. Add rows, or check that it was saved whole.")
+    table = under_every_name(table, rename) if snapshot.catalog.survey else table
+    if as_text and snapshot.catalog.survey:
+        table = labelled_rows(table, settings.target, snapshot.rows["label"].unique(), not is_own)
+        if table.empty:
+            raise InputError(
+                f"No row of {file.path} is labelled yet. Replace a proposal with the name of its condition."
+            )
+    if (
+        file.label
+        and settings.target not in table
+        and not _may_be_labelled(table, settings.target, file.label)
+    ):
+        table = with_columns(table, {settings.target: pd.array([file.label] * len(table), "str")})
+    require_columns(table, needed, file.path, _WAYS_ON * bool(snapshot.version))
     return table.drop(columns=ROW_ID, errors="ignore")
+
+
+def _may_be_labelled(table: pd.DataFrame, target: str, healthy: str) -> bool:
+    """A mistyped --target must not turn a file's faults into healthy rows."""
+    for _, cells in table.items():
+        values = to_text(cells.drop_duplicates()) if cells.nunique() <= _MOST_LABELS else []
+        if len(values) > 1 and healthy_label(list(values), healthy):
+            return True
+    return any(name_key(name) == name_key(target) for name in table)
 
 
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:

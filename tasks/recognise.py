@@ -8,6 +8,7 @@ from regrow.examination.spellings import merged_spellings
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import typed
 from regrow.preprocessing.labels import replaced
+from regrow.preprocessing.survey import with_later_columns
 from regrow.rules import identity
 from regrow.rules.hashing import code_bits, describe_readings, id_bits
 from regrow.rules.identity import NO_ROW, Matches
@@ -17,7 +18,7 @@ from regrow.store.change import Change, Move, NewBatch, to_try
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.read import File
 from regrow.tasks.step import task
-from regrow.tasks.validate import Validated, quarantine_notes
+from regrow.tasks.validate import Validated, new_columns, quarantine_notes
 from regrow.wording import counted, listed, shortened
 
 _ROWS_COMPARED = 1000
@@ -62,6 +63,8 @@ def recognise(snapshot: Snapshot, validated: Validated) -> Change:
     keys = np.where(replaces == NO_ROW, ids, np.append(stored["key"], 0)[replaces])
     entries = entries[new].assign(batch=number, key=keys).set_axis(row_ids(batch))
     change += Change(batches=[NewBatch(batch, table[new].set_axis(row_ids(batch)), entries)])
+    if later := new_columns(snapshot, table):
+        change += Change(catalog={"survey": with_later_columns(survey, table, later)})
     after, valid = snapshot.after(change), (entries["state"] == "held").to_numpy()
     # An accepted row stands until its correction is published. More rows of a label are new evidence for it.
     outdated = identity.earlier_forms(after.rows, ids[valid]).query(

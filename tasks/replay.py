@@ -15,9 +15,9 @@ from regrow.tasks.step import task
 
 @task(name="Loading the forest and its replay buffer")
 def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
-    """None if the forest would have to unlearn rows, or was grown under other settings or folds."""
+    """None if the forest would have to unlearn rows, had other settings or folds, or is only a monitor's."""
     published, settings = snapshot.published, snapshot.settings
-    if not (published and kind_of(settings).increments):
+    if not (published and kind_of(settings).increments and len(published.labels) > 1):
         return None
     if (published.settings, published.folds) != (settings.recipe, dataset.folds):
         return None
@@ -50,5 +50,6 @@ def increment(dataset: Dataset, model: Model) -> Model:
     )
     if len(fresh.rows):
         X, y, _ = model.to_learn_from(fresh)
+        model.forest.fine_novelty = not model.settings.device.has_budget
         model.forest.partial_fit(X, y, folds=folds_of(fresh))
-    return model.judged_on(model.to_judge_by(dataset.where(dataset.rows["is_evidence"]))).monitoring(dataset)
+    return model.judged_on(model.to_judge_by(dataset.where(dataset.rows["is_evidence"])), dataset)

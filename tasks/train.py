@@ -32,13 +32,14 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
     labels, ids = kind.labels(training.rows["target"], list(known)), training.rows.index.to_numpy()
     how = training_of(settings, training, labels)
     model = Model(settings, Chain.fit(training.inputs, how), None, labels, "full training", ids, {}, len(ids))
-    if settings.eliminate:
+    if settings.eliminate and len(labels) != 1:
         model = _eliminated(model, training, how)
     changed = differences(published.settings, settings) if published else []
     chosen_on = (published.chosen_on or len(ids)) if published else 0
     # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
     stands = (
         published
+        and len(published.labels) != 1
         and set(changed) <= {"random_state", *AlarmSettings.model_fields}
         and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
     )
@@ -104,7 +105,11 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
     """What would make a first version's score better than its answers will be."""
     settings, some = model.settings, thinned(len(y), _SCREENED_ROWS)
     told: dict[str, list[str]] = {}
-    for name, cells in training.inputs.iloc[some].items() if len(y) >= 20 and not training.window else ():
+    for name, cells in (
+        training.inputs.iloc[some].items()
+        if len(y) >= 20 and not training.window and len(model.labels) != 1
+        else ()
+    ):
         if what := model.kind.leak(cells, y[some], model.labels):
             told.setdefault(what, []).append(name)
     for what, names in told.items():
@@ -112,7 +117,7 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
             f"The column {listed(names)} gives {what} away on its own. "
             "If a device will not have it, leave it out with --ignore."
         )
-    if training.ordered and settings.history == 1 and model.labels:
+    if training.ordered and settings.history == 1 and len(model.labels) > 1:
         yield (
             "The rows look like a series. If a device will meet them in order, --set history=20 judges each "
             "with the 19 before it, which finds faint and swinging faults."
@@ -127,8 +132,9 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
 
 @task(name="Training")
 def train(dataset: Dataset, model: Model, examples: Examples) -> Model:
+    model.forest.fine_novelty = not model.settings.device.has_budget
     model.forest.fit(examples.X, examples.y, folds=folds_of(dataset.training))
     evidence = model.to_judge_by(dataset.where(dataset.rows["is_evidence"]))
     review = model.kind.review(model.forest, examples, evidence, model.chain.sources)
     model = replace(model, chosen=model.chosen | review.chosen, diagnosis=review.diagnosis)
-    return _noting(model, *review.notices).judged_on(evidence).monitoring(dataset)
+    return _noting(model, *review.notices).judged_on(evidence, dataset)

@@ -11,6 +11,7 @@ from regrow.digits import precision_of
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import LARGEST, mistyped, typed
+from regrow.preprocessing.names import aliases
 from regrow.preprocessing.survey import holds_numbers
 from regrow.schemas import rows as schemas
 from regrow.schemas.facts import Columns
@@ -41,11 +42,14 @@ def validate(snapshot: Snapshot, file: File, table: pd.DataFrame, columns: Colum
     kind_of(settings).check_targets(table[settings.target], known, settings, name)
     reasons = _reasons(table, times, columns, settings)
     notices = list(_unfamiliar(snapshot, table[reasons == ""], columns))
-    if strangers := [each for each in table if each not in [*snapshot.survey.types, *settings.role_columns]]:
-        notices.append(
-            f"the column {listed(strangers)} is not used, as the folder's first rows did not have it."
-        )
+    if strangers := new_columns(snapshot, table):
+        notices.append(f"the column {listed(strangers)} is new. To use it, name it in the setting `keep`.")
     return Validated(file, table, times, reasons, [f"{name}: {each}" for each in notices])
+
+
+def new_columns(snapshot: Snapshot, table: pd.DataFrame) -> list[str]:
+    known = set(aliases([*snapshot.survey.types, *snapshot.settings.role_columns], snapshot.rename))
+    return [name for name in table if name not in known]
 
 
 def reconsider(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
@@ -69,6 +73,7 @@ def requeue(snapshot: Snapshot, columns: Columns) -> Change:
     """Under changed settings or columns, unused rows get another look, and rejected ones another try."""
     settings_hash, published, rows = fingerprint(snapshot.settings), snapshot.published, snapshot.rows
     changed = snapshot.catalog.settings_hash != settings_hash
+    changed |= bool(published and published.columns.later != columns.later)
     if not changed and (not published or published.columns == columns):
         return Change()
     # What is left of a doubted file that has been mended was left out on purpose.
@@ -102,6 +107,9 @@ def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, settings: S
     raw, as_text = raw.reset_index(drop=True), kind_of(settings).text_columns(settings)
     numbers = [*columns.numbers, *({settings.target} - set(as_text))]
     texts = [*columns.texts, *filter(None, [settings.group]), *as_text]
+    numbers, texts = (
+        [name for name in each if name in raw or name not in columns.later] for each in (numbers, texts)
+    )
     cells = typed(raw, numbers, texts, settings.missing_markers)
     typos = {name: mistyped(raw[name]) for name in [*numbers, settings.time] if name in raw}
     for name in [name for name in numbers if name in typos and typos[name].any()]:

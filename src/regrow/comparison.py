@@ -46,7 +46,11 @@ def differing_rows(before: Predictor, after: Predictor, path: Path) -> Iterator[
                 f"{name} {after.manifest.version}": new[name],
             }
         rows = pd.concat(
-            [pd.DataFrame(added, chunk.raw.index), chunk.raw.rename(columns={"line": "line (input)"})], axis=1
+            [
+                pd.DataFrame(added, chunk.raw.index),
+                chunk.raw[chunk.own].rename(columns={"line": "line (input)"}),
+            ],
+            axis=1,
         )
         yield rows[after.kind.differ(old, new)]
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from regrow.delivery.watch import Past, Sensors, Watch, add_note
 from regrow.export.runtime import open_session
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import require_columns, typed
+from regrow.preprocessing.names import aliases, under_every_name
 from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Inputs
 from regrow.stages.base import Departure, with_columns, with_numbers
@@ -23,6 +25,7 @@ from regrow.stages.history import as_recorded
 from regrow.stages.inputs import graph_inputs, narrowed
 from regrow.stages.lags import SERIES, TIME, Lags, column_behind
 from regrow.store.folder import ModelFolder
+from regrow.store.settings_file import read_settings
 from regrow.tables.cells import to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks, read_table
@@ -54,7 +57,8 @@ class Session:
 
 
 class Chunk(NamedTuple):
-    raw: pd.DataFrame
+    raw: pd.DataFrame  # with a renamed column under each of its names
+    own: list[str]  # the columns that the file has
     inputs: pd.DataFrame  # typed
     whole: np.ndarray  # in a forecast, whether the row's window has no gap
     sent: Readings  # as the graph is fed
@@ -62,15 +66,16 @@ class Chunk(NamedTuple):
 
     def at(self, place: int) -> "Chunk":
         one = slice(place, place + 1)
-        return Chunk(self.raw.iloc[one], self.inputs.iloc[one], self.whole[one], self.sent.at(one))
+        return Chunk(self.raw.iloc[one], self.own, self.inputs.iloc[one], self.whole[one], self.sent.at(one))
 
 
 class Predictor:
     def __init__(self, folder: ModelFolder, options: ReadOptions, version: int | None = None) -> None:
         self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
+        self.rename = self.manifest.settings.rename | read_settings(folder.settings_path).rename
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
-        self._session = Session(folder.read("model.onnx", version), self.manifest)
+        self.session = Session(folder.read("model.onnx", version), self.manifest)
         self._past, self._watch, self.sensors = Past(), Watch(), Sensors(self.manifest.model_dump())
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
@@ -84,25 +89,27 @@ class Predictor:
             needed += filter(None, [recipe.time, recipe.group])
         as_numbers = {*numbers, recipe.target} - set(self.kind.text_columns(recipe))
         expected = [*numbers, *texts, recipe.target, *needed]
-        reading = path, self.options, lambda name: name not in as_numbers, expected
+        as_numbers = set(aliases(as_numbers, self.rename))
+        reading = path, self.options, lambda name: name not in as_numbers, aliases(expected, self.rename)
         self._past, self._watch = Past(), Watch()
-        for raw, order in (
-            [(read_table(*reading), None)] if manifest.window else self._in_pieces(read_chunks(*reading))
-        ):
+        raws = iter([read_table(*reading)]) if manifest.window else read_chunks(*reading)
+        first = next(raws)
+        own, raws = list(first), (under_every_name(raw, self.rename) for raw in chain([first], raws))
+        for raw, order in self._in_pieces(raws):
             require_columns(raw, [*needed, *numbers, *texts], path)
             inputs, whole = typed(raw, numbers, texts, recipe.missing_markers), np.ones(len(raw), bool)
             if window := manifest.window:
                 series = pd.factorize(to_text(raw[recipe.group]))[0] if recipe.group else np.zeros(len(raw))
-                placed = with_columns(inputs, {TIME: self._times(raw), SERIES: series})
+                placed = with_columns(inputs, {TIME: self.times(raw), SERIES: series})
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
-            yield Chunk(raw, inputs, whole, self._with_past(raw, inputs, order), order)
+            yield Chunk(raw, own, inputs, whole, self._with_past(raw, inputs, order), order)
 
     def _in_pieces(self, raws: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, np.ndarray | None]]:
         """Under `history`, a file that is not in the order of time is read whole, with that order."""
         first = next(raws)
-        if self.manifest.history and as_recorded(self._times(first), self.machines(first)) is not None:
+        if self.manifest.history and as_recorded(self.times(first), self.machines(first)) is not None:
             whole = pd.concat([first, *raws])
-            yield whole, as_recorded(self._times(whole), self.machines(whole))
+            yield whole, as_recorded(self.times(whole), self.machines(whole))
         else:
             yield from ((raw, None) for raw in chain([first], raws))
 
@@ -113,7 +120,7 @@ class Predictor:
         X, machines, times = (
             inputs[names].to_numpy()[order],
             self.machines(raw)[order],
-            self._times(raw)[order],
+            self.times(raw)[order],
         )
         X, windows = self._past.windows(names, X, machines, times, span.model_dump())
         windows = windows[np.argsort(order)]
@@ -126,11 +133,13 @@ class Predictor:
         # In a forecast, the file's target is the past, not what the answer should have been.
         has_target = manifest.settings.target in raw and not manifest.window
         actual = self.kind.actual(raw, manifest).to_numpy() if has_target else None
-        columns = self.kind.predictions(self._session.run(chunk.sent), manifest, actual)
+        columns = self.kind.predictions(self.session.run(chunk.sent), manifest, actual)
         if manifest.labels:
-            columns |= self._watched(chunk, np.asarray(columns["prediction"], object), columns["unknown"])
+            columns |= self._watched(
+                chunk, np.asarray(columns["prediction"], object), columns["unknown"], self.sensors
+            )
         if window := manifest.window:
-            due = self._times(raw) + window.step * window.horizon
+            due = self.times(raw) + window.step * window.horizon
             is_number = self.folder.catalog.survey and self.folder.catalog.survey.numbered_time
             dates = due if is_number else pd.to_datetime(due, unit="s").astype("str").fillna("")
             columns["prediction_for"] = dates
@@ -139,11 +148,19 @@ class Predictor:
         columns["repairs"] = pd.array(_repair_notes(found, len(raw)), "str")
         return pd.DataFrame(columns, index=raw.index)
 
-    def _watched(self, chunk: Chunk, labels: np.ndarray, unknown: np.ndarray) -> dict[str, Any]:
+    def blind(self, chunk: Chunk, labels: np.ndarray) -> np.ndarray:
+        """Which answers rest on failed sensors. This takes the place of `answer`."""
+        sensors = copy(self.sensors)
+        sensors.healthy = None  # which spares the alarms and their reasons
+        return self._watched(chunk, labels, np.zeros(len(labels), bool), sensors)["unknown"]
+
+    def _watched(
+        self, chunk: Chunk, labels: np.ndarray, unknown: np.ndarray, sensors: Sensors
+    ) -> dict[str, Any]:
         X, stamps = narrowed(chunk.inputs, self.manifest), self._cells(chunk.raw, self.manifest.settings.time)
         order, back = (slice(None),) * 2 if chunk.order is None else (chunk.order, np.argsort(chunk.order))
         rows = (each[order] for each in (X, labels, unknown, self.machines(chunk.raw), stamps))
-        found = {name: each[back] for name, each in self._watch.answers(self.sensors, *rows).items()}
+        found = {name: each[back] for name, each in self._watch.answers(sensors, *rows).items()}
         return {name: pd.array(each, "str") if each.dtype == object else each for name, each in found.items()}
 
     def predict(self, path: Path) -> Iterator[pd.DataFrame]:
@@ -151,7 +168,7 @@ class Predictor:
         for chunk in self.read(path):
             answers = self.answer(chunk)
             taken = {name: f"{name} (input)" for name in answers if name in chunk.raw}
-            yield pd.concat([chunk.raw.rename(columns=taken), answers], axis=1)
+            yield pd.concat([chunk.raw[chunk.own].rename(columns=taken), answers], axis=1)
 
     def machines(self, raw: pd.DataFrame) -> np.ndarray:
         return self._cells(raw, self.manifest.settings.group)
@@ -163,12 +180,12 @@ class Predictor:
         """Each row's time, if the file has dates in its --time column."""
         survey = self.folder.catalog.survey
         return (
-            self._times(raw)
+            self.times(raw)
             if self.manifest.settings.time in raw and survey and not survey.numbered_time
             else None
         )
 
-    def _times(self, raw: pd.DataFrame) -> np.ndarray:
+    def times(self, raw: pd.DataFrame) -> np.ndarray:
         name = self.manifest.settings.time
         return to_times(raw[name], self.options.day_first) if name in raw else np.full(len(raw), np.nan)
 

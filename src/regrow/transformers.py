@@ -85,6 +85,7 @@ class RelationFeatures(StageTransformer):
 
     Examples
     --------
+    >>> import numpy as np
     >>> speed = np.random.default_rng(0).uniform(10, 20, 500)
     >>> X = np.column_stack([speed, 2 * speed + np.random.default_rng(1).normal(0, 0.1, 500)])
     >>> RelationFeatures().fit(X).transform([[15, 33]]).round().tolist()

@@ -127,7 +127,7 @@ def test_the_same_rows_and_settings_give_the_same_file(trained, tmp_path):
 def test_the_manifest_is_also_in_the_file(trained):
     model = trained.folder.read("model.onnx")
     manifest = json.loads(trained.folder.read("manifest.json"))
-    assert manifest.pop("checksum") == checksum(model)
+    assert manifest.pop("checksum") == checksum(model) and manifest["answering"].pop("monitor")
     assert json.loads(onnx.load_from_string(model).metadata_props[0].value) == manifest
     assert manifest["features"] == SENSORS
 

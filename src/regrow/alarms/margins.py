@@ -9,8 +9,8 @@ import scipy
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
 
-# The budget's shares for faults' labels, for the monitor of healthy running, and for the forest's novelty.
-FOR_FAULTS, FOR_THE_MONITOR, FOR_NOVELTY = 0.4, 0.4, 0.2
+# The budget's shares for faults' labels and for unknown; and for unknown alone, where no fault is known yet.
+FOR_FAULTS, FOR_UNKNOWN, FOR_A_MONITOR = 0.4, 0.6, 0.9
 _SURE = 0.9  # that the budget will hold
 _LEAST_SPREAD, _MOST = 0.05, 0.95  # in shares of the votes; a unanimous vote always counts
 _GRID = 4096  # a margin lies between two of these steps, where no device can round a share across it
@@ -43,7 +43,8 @@ def fit_margins(leads: np.ndarray, folds: np.ndarray, rate: float) -> np.ndarray
         margins = usual + spread * worst[-1 - spare_rows(len(worst), rate)]
     if (count := len(np.unique(folds))) > 1:
         peaks = np.array([np.quantile(leads[folds == each], 1 - rate, axis=0) for each in np.unique(folds)])
-        reach = scipy.special.stdtrit(count - 1, _SURE) * np.sqrt(1 + 1 / count)
+        # Taken at their word, two or three folds would allow for anything, and no fault would be named.
+        reach = scipy.special.stdtrit(max(count - 1, 3), _SURE) * np.sqrt(1 + 1 / count)
         margins = np.maximum(margins, peaks.mean(axis=0) + reach * peaks.std(axis=0, ddof=1))
     return ((np.floor(margins.clip(0, _MOST) * _GRID) + 1.37) / _GRID).astype(np.float32)
 

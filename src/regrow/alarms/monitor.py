@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy
 
 from regrow.alarms.margins import across_folds
+from regrow.alarms.modes import cuts
 from regrow.delivery.watch import FARTHEST, Mode
 from regrow.sampling import thinned
 from regrow.schemas.facts import Monitor, NumberInput
@@ -14,8 +14,7 @@ from regrow.stages.steps import tamed
 if TYPE_CHECKING:
     from regrow.export.graph import Graph
 
-FEWEST_ROWS = 20  # of a mode
-_MODE_COUNTS, _CLEAR_GAIN = (2, 3, 4, 6, 8), 0.5  # in the log likelihood of an unseen row
+_CLEAR_GAIN = 0.3  # in the log likelihood of an unseen row
 _RIDGES = 10.0 ** np.arange(-5, 1)
 _TAIL = 10  # degrees of freedom; a likelihood with normal tails would be decided by a few odd rows
 _MOST_AXES, _FOLDS = 128, 5
@@ -43,10 +42,8 @@ def fit_monitor(
         ]
 
     best, misses = fitted(chosen := np.zeros(len(clean), int)), 0
-    points = _main_directions(clean, least)
-    for count in _MODE_COUNTS:
-        modes = _clusters(points, count)
-        tried = fitted(modes) if np.unique_counts(modes).counts.min() >= FEWEST_ROWS else best
+    for modes in cuts(_main_directions(clean, least)):
+        tried = fitted(modes)
         if sum(each.likelihood for each in tried) - sum(each.likelihood for each in best) > _CLEAR_GAIN * len(
             clean
         ):
@@ -61,7 +58,7 @@ def fit_monitor(
         packed.append(mode._replace(gains=mode.gains * factor, rest=mode.rest * factor).packed())
     distances[~trains] = np.min([Mode.unpacked(each).measure(X[~trains])[0] for each in packed], axis=0)
     alarms = across_folds(distances, folds, lambda others, _: _limit(others, rate))
-    return Monitor(modes=packed, limit=_limit(distances, rate)), alarms
+    return Monitor(modes=packed, limit=_limit(distances, rate), usual=np.quantile(distances, 0.9)), alarms
 
 
 def add_distance(graph: "Graph", monitor: Monitor, numbers: str, missing: str) -> str:
@@ -105,13 +102,6 @@ def _main_directions(X: np.ndarray, least: np.ndarray) -> np.ndarray:
     return Z @ _axes(Z[thinned(len(Z), 2000)])[1][:, -8:]
 
 
-def _clusters(points: np.ndarray, count: int) -> np.ndarray:
-    centres = scipy.cluster.vq.kmeans(points[thinned(len(points), 1000)], count, iter=4, thresh=1e-3, seed=0)[
-        0
-    ]
-    return scipy.cluster.vq.vq(points, centres)[0]
-
-
 def _fit_mode(
     X: np.ndarray, clean: np.ndarray, folds: np.ndarray, least: np.ndarray, share: float
 ) -> _Fitted:
@@ -132,6 +122,9 @@ def _fit_mode(
     best, distances = int(likelihoods.argmax()), np.empty(len(X))
     for fold, modes in tried.items():
         distances[folds == fold] = modes[best].measure(X[folds == fold])[0]
+    # Unseen rows lie further from a fit on fewer rows, by a factor that is known for normal readings.
+    share_fitted, crowding = 1 - 1 / len(tried), min(X.shape[1] / whole.sum(), 0.2)
+    distances *= (1 - crowding / share_fitted) / (1 - crowding)
     likelihood = (likelihoods[best] / whole.sum() + np.log(share)) * len(X)
     return _Fitted(_normals(clean[whole], least)[best], distances, likelihood)
 

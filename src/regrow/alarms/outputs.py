@@ -7,6 +7,7 @@ import numpy as np
 from regrow.alarms.confidence import add_sharpened
 from regrow.alarms.margins import add_faulty
 from regrow.alarms.monitor import add_distance
+from regrow.alarms.unknown import add_scaled
 from regrow.schemas.facts import Answering
 from regrow.stages.chain import InGraph
 
@@ -26,14 +27,15 @@ def add_outputs(
     threshold: float,
 ) -> None:
     place = graph.op("ArgMax", shares, axis=1, keepdims=0)
+    novelty = add_scaled(graph, novelty, place, answering.novelty_scales)
     if answering.margins:
         healthy = labels.index(answering.healthy or "")
         faulty = add_faulty(graph, shares, healthy, np.array(answering.margins, np.float32))
         place = graph.op("Where", faulty, place, np.int64(healthy))
-        if monitor := answering.monitor:  # a row that no fault explains is unknown if it is not healthy
+        if monitor := answering.monitor:  # it alone judges the rows that no fault explains
             distance = add_distance(graph, monitor, sent.numbers, sent.missing_numbers)
             scaled = graph.cast(graph.op("Mul", distance, np.float64(threshold / monitor.limit)), np.float32)
-            novelty = graph.op("Max", novelty, graph.op("Where", faulty, np.float32(0), scaled))
+            novelty = graph.op("Where", faulty, novelty, scaled)
     missing = graph.op("MatMul", sent.gaps, np.array(list(answering.reliance.values()), np.float32))
     novelty = graph.op("Add", novelty, graph.op("Mul", graph.op("Floor", missing), _BLIND))
     graph.output("label", graph.op("Gather", np.array(labels, object), place), object, ["rows"])

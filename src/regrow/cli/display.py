@@ -41,7 +41,7 @@ def show_table(titles: Sequence[str], rows: Iterable[Sequence[object]], numeric:
     print("", *(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
 
 
-def show_outcome(outcome: Outcome) -> None:
+def show_outcome(outcome: Outcome, idle: str | None = None) -> None:
     for notice in outcome.notices:
         say(f"Note: {notice}")
     for verdict in outcome.verdicts:
@@ -51,7 +51,7 @@ def show_outcome(outcome: Outcome) -> None:
     for error in outcome.errors:
         say(f"Error: {error}", "red", error=True)
     if outcome.idle:
-        say("Nothing new to learn; the published version stands.")
+        say(idle or "Nothing new to learn; the published version stands.")
 
 
 def exit_with(outcomes: Sequence[Outcome]) -> None:

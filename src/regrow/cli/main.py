@@ -28,6 +28,7 @@ for command in (
     training.update,
     inspecting.predict,
     inspecting.evaluate,
+    training.discover,
     inspecting.status,
     inspecting.explain,
     comparing.diff,

@@ -5,7 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from regrow.cli.options import DEFAULT_MODEL, DryRun, Files, Model, Reading, absolute, assignments
+from regrow.cli.options import (
+    DEFAULT_MODEL,
+    DryRun,
+    Files,
+    Model,
+    Out,
+    Reading,
+    absolute,
+    assignments,
+    refuse_overwrite,
+)
 
 
 def train(
@@ -111,19 +121,54 @@ def rollback(
 
 
 def withdraw(
-    batch: Annotated[str, typer.Argument(help="Its number or file name, as `regrow status` lists it.")],
+    batch: Annotated[
+        str | None, typer.Argument(help="Its number or file name, as `regrow status` lists it.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option("--label", metavar="LABEL", help="Only the rows of this class.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only the rows from before this time.")
+    ] = None,
     model: Model = DEFAULT_MODEL,
 ) -> None:
-    """Take a bad batch out, and retrain without it."""
+    """Take out a bad batch, a class or old rows, and retrain without them."""
     from regrow.flows.amendments import withdraw
 
-    _run(withdraw, model, batch=batch)
+    _run(withdraw, model, batch=batch, label=label, before=before)
 
 
-def _run(flow: Any, model: Path, **parameters: Any) -> None:
+def discover(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Unlabelled tables.", show_default=False)
+    ] = None,
+    model: Model = DEFAULT_MODEL,
+    out: Out = None,
+    set_: Reading = None,
+) -> None:
+    """Group unknown rows into proposed faults, for labelling.
+
+    With no FILE, the model folder's `unlabelled` is read, and only new groups are reported.
+    """
+    from regrow.flows.discover import discover
+
+    for file in files or []:
+        refuse_overwrite(out, model, file)
+    paths = [*map(absolute, files or [])]
+    _run(
+        discover,
+        model,
+        "Nothing new was found.",
+        files=paths,
+        out=out and absolute(out),
+        reading=assignments(set_),
+    )
+
+
+def _run(flow: Any, model: Path, idle: str | None = None, **parameters: Any) -> None:
     from regrow.cli.display import exit_with, show_outcome
     from regrow.flows.tracking import run
 
     outcome = run(flow, model=absolute(model), **parameters)
-    show_outcome(outcome)
+    show_outcome(outcome, idle)
     exit_with([outcome])

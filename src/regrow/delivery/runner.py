@@ -85,7 +85,10 @@ class Model:
 
     def answers(self, rows: Sequence[Row], past: Past, watch: Watch) -> dict[str, list[Any]]:
         """The answers, column by column."""
-        manifest, settings, X = self.manifest, self.manifest.get("settings", {}), self._numbers(rows)
+        manifest, settings = self.manifest, self.manifest.get("settings", {})
+        if rename := settings.get("rename"):
+            rows = [_under_every_name(row, rename) for row in rows]
+        X = self._numbers(rows)
         machines, stamps = (
             np.array([_text(row.get(settings.get(role))) for row in rows]) for role in ("group", "time")
         )
@@ -237,6 +240,15 @@ def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
     # Processors round sums differently.
     relative, absolute = 1e-3 if found.dtype == np.float32 else 1e-6, 1e-3 * np.ptp(expected)
     return found.shape == expected.shape and np.allclose(found, expected, relative, absolute)
+
+
+def _under_every_name(row: Row, rename: Mapping[str, str]) -> Row:
+    """A device need not learn a column's new name at the very moment that the model does."""
+    found = dict(row)
+    for old, new in list(rename.items()) * len(rename):
+        if old in found or new in found:
+            found[new] = found[old] = found[new if new in found else old]
+    return found
 
 
 def _matrix(

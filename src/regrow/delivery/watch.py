@@ -112,13 +112,18 @@ def _packing(name: str) -> str:
     return "<f8" if name in ("centre", "scale") else "<f4"
 
 
+def from_nearest(modes: list[Mode], X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's nearest mode, and how far each reading is off and out of step there."""
+    distances, levels, steps = map(np.array, zip(*(mode.measure(X) for mode in modes)))  # noqa: B905
+    nearest, rows = distances.argmin(axis=0), np.arange(len(X))
+    return nearest, levels[nearest, rows], steps[nearest, rows]
+
+
 def off_readings(modes: list[Mode], X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each row, a few sensors (or -1), how far each is off in its own unit, and whether it is only so
     beside the other readings. One broken sensor drags its neighbours out of step, so only the worst is named.
     """
-    measured, rows = [mode.measure(X) for mode in modes], np.arange(len(X))
-    nearest = np.argmin([each[0] for each in measured], axis=0)
-    levels, steps = (np.array([each[part] for each in measured])[nearest, rows] for part in (1, 2))
+    (nearest, levels, steps), rows = from_nearest(modes, X), np.arange(len(X))
     worst, sizes = np.abs(steps).argmax(axis=1), np.abs(levels)
     is_plain, is_broken = sizes[rows, worst] >= OFF_LEVEL, np.abs(steps[rows, worst]) >= OUT_OF_STEP
     sizes[rows, worst] = np.where(is_broken & ~is_plain, OFF_LEVEL, sizes[rows, worst])

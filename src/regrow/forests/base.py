@@ -149,6 +149,7 @@ class VotingForest(ClassifierMixin, Forest):
     votes_: Votes
     novelty_: novelty.Novelty
     novelty_threshold_: float
+    fine_novelty = False  # as in `novelty.describe`
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, in the order of `classes_`."""
@@ -214,7 +215,9 @@ class VotingForest(ClassifierMixin, Forest):
         )
 
     def _describe(self, readings: np.ndarray, labels: np.ndarray) -> novelty.Novelty:
-        return novelty.describe(readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes))
+        return novelty.describe(
+            readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes), self.fine_novelty
+        )
 
     def _vote_shares(self, readings: np.ndarray, trees: Trees | None = None) -> np.ndarray:
         trees = self.trees_ if trees is None else trees

@@ -21,8 +21,8 @@ DISTANCE_RANGE = (0.01, 400.0)
 DISTANCE_POWER = 0.75
 UNANIMOUS = 1.02  # a little over one, so that distance still counts when every tree agrees
 
-_ROWS_PER_CLASS = 256
-_PROTOTYPES_PER_CLASS = 32
+_ROWS_PER_CLASS, _PROTOTYPES_PER_CLASS = 256, 32
+_FINE_ROWS, _FINE_PROTOTYPES, _FINE_NUMBERS = 512, 128, 40_000
 _MOST_PROTOTYPES = 3200  # but every class has one
 _MOST_DIRECTIONS = 64
 
@@ -63,16 +63,21 @@ def bounds_of(readings: np.ndarray) -> np.ndarray:
     return np.stack([readings.min(axis=0), readings.max(axis=0)])
 
 
-def describe(readings: np.ndarray, labels: np.ndarray, bounds: np.ndarray, nodes: int) -> Novelty:
-    """Sum up these rows, in few enough numbers to add little to a forest of so many `nodes`."""
-    sample, starts = _some_of_each_class(readings, labels)
-    scaling = _fit_scaling(sample, bounds)
+def describe(
+    readings: np.ndarray, labels: np.ndarray, bounds: np.ndarray, nodes: int, fine: bool = False
+) -> Novelty:
+    """Sum up these rows, in few enough numbers to add little to a forest of so many `nodes`.
+
+    A `fine` summary catches more unknown rows, at the cost of a larger and slower file.
+    """
+    sample, starts = _some_of_each_class(readings, labels, _FINE_ROWS if fine else _ROWS_PER_CLASS)
+    scaling = fit_scaling(sample, bounds)
     points = scaling.squeezed(scaling.scaled(sample))
-    numbers = nodes // 2
+    numbers = max(nodes // 2, _FINE_NUMBERS * fine)
     directions = min(max(numbers // 2 // len(bounds[0]), 8), _MOST_DIRECTIONS)
     projection = _fit_projection(points, starts, directions).astype(np.float16)
     in_all = min(numbers // projection.shape[1], _MOST_PROTOTYPES)
-    per_class = min(max(in_all // (len(starts) - 1), 1), _PROTOTYPES_PER_CLASS)
+    per_class = min(max(in_all // (len(starts) - 1), 1), _FINE_PROTOTYPES if fine else _PROTOTYPES_PER_CLASS)
     prototypes = _fit_prototypes(points @ projection.astype(np.float32), starts, per_class)
     return Novelty(bounds, scaling.centre, scaling.stretch, projection, prototypes.astype(np.float16))
 
@@ -100,12 +105,12 @@ def threshold(scores: np.ndarray, false_alarm_rate: float) -> float:
     return float(min(chosen * 1.002, CEILING))
 
 
-def _some_of_each_class(readings: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _some_of_each_class(readings: np.ndarray, labels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spaced rows, class after class, and where each class starts among them."""
     sizes = np.bincount(labels)
     order = labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
     sizes = sizes[sizes > 0]
-    starts = np.append(0, np.minimum(sizes, _ROWS_PER_CLASS).cumsum())
+    starts = np.append(0, np.minimum(sizes, most).cumsum())
     places = np.interp(np.arange(starts[-1]), starts, np.append(0, sizes.cumsum()))
     return readings.take(order[places.astype(int)], axis=0), starts
 
@@ -116,7 +121,7 @@ def _scale(bounds: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return (1 / np.maximum(reach, 1e-6 * np.abs(centre) + 1e-30)).astype(np.float32)
 
 
-def _fit_scaling(sample: np.ndarray, bounds: np.ndarray) -> Scaling:
+def fit_scaling(sample: np.ndarray, bounds: np.ndarray) -> Scaling:
     ranked = np.sort(sample[:: len(sample) // 512 + 1], axis=0)
     low, centre, high = ranked[[len(ranked) // 10, len(ranked) // 2, -1 - len(ranked) // 10]]
     scale = _scale(bounds, centre)

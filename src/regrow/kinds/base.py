@@ -141,12 +141,12 @@ class Kind(ABC):
 
     @abstractmethod
     def judge(
-        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings, monitored: bool
     ) -> tuple[pd.DataFrame, Answering]:
         """Calibrate the forest on these rows' out-of-fold answers, and give them, as in `Evidence`."""
 
     def monitor(
-        self, dataset: Dataset, inputs: Inputs, answering: Answering, settings: Settings
+        self, dataset: Dataset, inputs: Inputs, labels: list[str], settings: Settings
     ) -> tuple[Monitor | None, pd.Index]:
         """What healthy rows are like, and those of them for which it would have raised an alarm."""
         return None, dataset.rows.index[:0]

@@ -8,9 +8,9 @@ import pandas as pd
 
 from regrow.alarms import sensors
 from regrow.alarms.confidence import sharpened
-from regrow.alarms.margins import FOR_THE_MONITOR, decide
-from regrow.alarms.monitor import FEWEST_ROWS, fit_monitor
-from regrow.alarms.outputs import add_outputs
+from regrow.alarms.margins import FOR_A_MONITOR, FOR_UNKNOWN, decide
+from regrow.alarms.modes import FEWEST_ROWS
+from regrow.alarms.monitor import fit_monitor
 from regrow.alarms.rates import alarm_rates
 from regrow.errors import InputError
 from regrow.examination.familiarity import Surroundings
@@ -93,6 +93,7 @@ class Classifier(Kind):
     def to_onnx(
         self, graph: "Graph", forest: Any, chain: Chain, profile: str, labels: list[str], answering: Answering
     ) -> None:
+        from regrow.alarms.outputs import add_outputs
         from regrow.export.convert import add_classifier
 
         sent = chain.to_onnx(graph)
@@ -118,7 +119,7 @@ class Classifier(Kind):
         targets.check_classes(renamed(respelt(cells, list(known)), settings.labels), known, settings, file)
 
     def check_learnable(self, classes: pd.Series, settings: Settings) -> None:
-        targets.check_two_classes(classes, settings)
+        targets.check_enough_classes(classes, settings)
         if settings.normal and not healthy_label(labels := sorted(classes.unique()), settings.normal):
             raise InputError(
                 f"`normal` names {settings.normal!r}, but the classes with enough rows would be "
@@ -140,18 +141,16 @@ class Classifier(Kind):
         return "the target" if len(told) == len(labels) else listed(told, 4) or None
 
     def judge(
-        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings, monitored: bool
     ) -> tuple[pd.DataFrame, Answering]:
         from regrow.alarms.calibration import calibrate
 
         X, y, folds = examples.X, examples.y, examples.rows["fold"].to_numpy()
         healthy, actual = healthy_label(labels, settings.normal), examples.rows["target"]
         budgeted = labels.index(healthy) if healthy is not None and settings.budget else None
-        found = calibrate(forest, X, y, folds, budgeted, settings)
+        found = calibrate(forest, X, y, folds, budgeted, monitored, settings)
         forest.novelty_threshold_ = found.novelty_threshold
-        answering = Answering(
-            healthy=healthy, budget=settings.budget, margins=found.margins, power=found.power
-        )
+        answering = found.answering.model_copy(update={"healthy": healthy, "budget": settings.budget})
         parts, faulty, unknown = [], np.zeros(len(y), bool), np.zeros(len(y), bool)
         faulty[y == budgeted], unknown[y == budgeted] = found.faulty, found.unknown
         for part in np.array_split(np.arange(len(y)), len(y) * len(labels) // _VOTES_AT_ONCE + 1):
@@ -162,21 +161,27 @@ class Classifier(Kind):
         return pd.concat(parts).assign(unknown=unknown), answering
 
     def monitor(
-        self, dataset: Dataset, inputs: Inputs, answering: Answering, settings: Settings
+        self, dataset: Dataset, inputs: Inputs, labels: list[str], settings: Settings
     ) -> tuple[Monitor | None, pd.Index]:
-        healthy = dataset.where(dataset.rows["target"] == answering.healthy)
+        healthy = dataset.where(dataset.rows["target"] == healthy_label(labels, settings.normal))
         some = np.union1d(
             thinned(len(healthy.rows), _SAMPLE_ROWS), np.flatnonzero(healthy.rows["is_evidence"])
         )
         rows = healthy.rows.iloc[some]
         if not inputs.numeric_inputs or rows["trains"].sum() < FEWEST_ROWS:
+            if len(healthy.rows) == len(dataset.rows):
+                raise InputError(
+                    f"A monitor needs a column of numbers, and {FEWEST_ROWS} rows to train on. "
+                    "Add them, or rows of a fault."
+                )
             return None, rows.index[:0]
         monitor, alarms = fit_monitor(
             narrowed(healthy.inputs.iloc[some], inputs).astype(np.float64),
             rows["fold"].to_numpy(),
             rows["trains"].to_numpy(),
             inputs.numeric_inputs,
-            FOR_THE_MONITOR * settings.false_alarm_rate,
+            (FOR_UNKNOWN if len(healthy.rows) < len(dataset.rows) else FOR_A_MONITOR)
+            * settings.false_alarm_rate,
         )
         return monitor, rows.index[alarms & bool(settings.budget)]
 
@@ -205,7 +210,8 @@ class Classifier(Kind):
         settings: Settings,
         overlaps: Collection[tuple[str, str]],
     ) -> list[Gate]:
-        return class_gates.update_gates(before, after, settings.gates, overlaps)
+        gates = class_gates.update_gates(before, after, settings.gates, overlaps)
+        return gates + class_gates.monitor_gates(after)
 
     def trades(self, before: Evidence | None, after: Evidence, failures: list[Gate]) -> list[Trade]:
         return blame.trades(before, after, failures)

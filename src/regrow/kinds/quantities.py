@@ -70,7 +70,7 @@ class Regressor(Kind):
         return "the target" if tells_quantity(cells, y) else None
 
     def judge(
-        self, forest: Any, examples: Examples, labels: list[str], settings: Settings
+        self, forest: Any, examples: Examples, labels: list[str], settings: Settings, monitored: bool
     ) -> tuple[pd.DataFrame, Answering]:
         """A fold's intervals are set on the other folds, or their coverage would be right by construction."""
         folds = examples.rows["fold"].to_numpy()

@@ -16,13 +16,15 @@ GAP_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"]
 LARGEST = 1e30
 
 
-def require_columns(raw: pd.DataFrame, names: Sequence[str], path: Path) -> None:
+def require_columns(raw: pd.DataFrame, names: Sequence[str], path: Path, advice: str = "") -> None:
     if absent := [name for name in dict.fromkeys(names) if name not in raw]:
         others = [name for name in raw if name not in names]
         hint = suggestion(absent[0], others) or (
             f" Its other columns are {listed(others, 5)}." if others else ""
         )
-        raise InputError(f"{path} has no column {listed(absent)}.{hint} Add the column, or correct its name.")
+        raise InputError(
+            f"{path} has no column {listed(absent)}.{hint} Add the column, or correct its name.{advice}"
+        )
 
 
 def typed(

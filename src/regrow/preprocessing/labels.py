@@ -54,7 +54,9 @@ def is_healthy(label: str) -> bool:
 
 def healthy_label(labels: Sequence[str], normal: str | None) -> str | None:
     """The one that the setting `normal` names or, without that, the first with a usual name."""
-    if normal is None:
-        return next(filter(is_healthy, labels), None)
-    spelt = respelt(pd.Series([normal], dtype="str"), labels).iloc[0]
+    return next(filter(is_healthy, labels), None) if normal is None else find_label(labels, normal)
+
+
+def find_label(labels: Sequence[str], typed: str) -> str | None:
+    spelt = respelt(pd.Series([typed], dtype="str"), labels).iloc[0]
     return spelt if spelt in labels else None

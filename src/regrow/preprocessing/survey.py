@@ -44,6 +44,13 @@ def survey_table(table: pd.DataFrame, settings: Settings, predicts: str) -> Surv
     return survey
 
 
+def with_later_columns(survey: Survey, table: pd.DataFrame, names: list[str]) -> Survey:
+    """They have no part in telling rows apart, since the stored rows lack them."""
+    sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
+    types = survey.types | {name: _type_of(sample[name]) for name in names}
+    return survey.model_copy(update={"types": types, "later": [*survey.later, *names]})
+
+
 def holds_numbers(cells: pd.Series) -> bool:
     return bool(np.isfinite(to_numbers(cells)).mean() > 0.5)
 

@@ -14,7 +14,7 @@ from regrow.wording import counted
 
 def render(story: Story) -> str:
     """The page has no scripts, asks for nothing over the network, and is the same for the same story."""
-    template = _templates().get_template("page.html")
+    template = templates().get_template("page.html")
     known = {"story": story, "gates": listings.sorted_gates(story.verdict.gates)}
     try:
         page = template.render(known, **_findings(story), fault=None)
@@ -37,6 +37,8 @@ def _findings(story: Story) -> dict[str, object]:
         return found
     if not story.labels:
         return found | {"residuals": residuals.residuals(story)}
+    if len(story.labels) == 1:
+        return found
     answers = classes.tally(story)
     return found | {
         "recalls": classes.recalls(story, answers),
@@ -46,8 +48,8 @@ def _findings(story: Story) -> dict[str, object]:
 
 
 @cache
-def _templates() -> Environment:
-    templates = Environment(
+def templates() -> Environment:
+    found = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
@@ -55,8 +57,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         optimized=False,  # a page is rendered once, so folding constants costs more than it saves
     )
-    templates.globals["SCORES"] = trends.SCORES
-    templates.filters |= {
+    found.globals["SCORES"] = trends.SCORES
+    found.filters |= {
         "clip": _clip,
         "counted": counted,
         "figure": _figure,
@@ -64,7 +66,7 @@ def _templates() -> Environment:
         "score": _score,
         "share": _share,
     }
-    return templates
+    return found
 
 
 def _clip(text: object, most: int = 60) -> str:

@@ -64,6 +64,11 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         + (f", which learned {listed(new)}" if new else "")
         + f": {'; '.join(scores)}."
     ]
+    if (monitor := manifest.answering.monitor) and len(manifest.labels) == 1:
+        said = [
+            f"{place.did('Published', 'publish')} version {manifest.version}, a monitor of healthy running, "
+            f"from {counted(len(evidence), 'row')} in {counted(len(monitor.modes), 'operating mode')}."
+        ]
     healthy, budget = manifest.answering.healthy, manifest.answering.budget
     if (alarms := manifest.score.get("false_alarms")) is not None:
         within = (
@@ -95,6 +100,10 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
     )
     if budget and (alarms or 0) > budget:
         advice = f"More healthy rows, or more trees, will help it keep to the budget. {advice}".strip()
+    if len(manifest.labels) == 1 and not advice:
+        advice = (
+            "It knows no fault yet. When it has raised alarms, `regrow discover` groups them for labelling."
+        )
     if healthy and not budget and (alarms or 0) > _USUAL_BUDGET:
         advice = f"{advice} Before it drives an alarm, hold the false alarms to a budget:".strip()
         return place.worded(verdict, " ".join(said), advice, place.command("train", f"--normal={healthy}"))
@@ -133,6 +142,11 @@ def rejected(verdict: Verdict, what: str, load: float, settings: Settings, place
             else "Not even one tree fits: set max_depth."
         )
         command = place.command("train", "--set", f"n_estimators={trees}" if trees else "max_depth=8")
+    elif verdict.cause == Cause.UNSTEADY:
+        advice = (
+            "One stretch of the rows is unlike the rest, so the monitor would miss faults of that size. "
+            "Check that all are healthy, or add more rows like that stretch. To publish anyway:"
+        )
     elif verdict.cause == Cause.NO_BETTER_THAN_CHANCE:
         advice = (
             "The readings say too little of the target. Check that column, add rows, or start a new model "

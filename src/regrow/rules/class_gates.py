@@ -17,6 +17,7 @@ CHANCE = 0.005
 # A drop of this many times its limit needs less proof, since a class may have only five stretches.
 _GRAVE, _CHANCE_IF_GRAVE = 3, 0.05
 _CLEARLY = 1.5  # times the reach of a 90% interval, which noise passes less than once in a hundred
+_UNSTEADY = 0.15  # most of one fold in five
 LEARNED = 0.5  # the recall from which a class counts as learned
 
 
@@ -56,6 +57,8 @@ def result_of(failed: bool, proven: bool) -> Result:
 
 def first_version_gates(evidence: Evidence) -> list[Gate]:
     """Balanced accuracy must be clearly above a guess's."""
+    if gates := monitor_gates(evidence):
+        return gates
     score, classes = class_score(evidence), evidence.answers["actual"].nunique()
     gate: dict[str, Any] = {"code": Check.FIRST_VERSION, "detail": "balanced accuracy against chance"}
     if classes < 2:
@@ -67,6 +70,26 @@ def first_version_gates(evidence: Evidence) -> list[Gate]:
     result = result_of(balanced <= 1 / classes or not (clear or promising), clear)
     return [
         Gate(**gate, rows=len(evidence), result=result, before=1 / classes, after=balanced, interval=interval)
+    ]
+
+
+def monitor_gates(evidence: Evidence) -> list[Gate]:
+    """With healthy rows alone, each fold must look healthy by the others, or the limit means little."""
+    if len(evidence.labels) > 1 or not len(evidence):
+        return []
+    score = class_score(evidence)
+    alarms, interval = score.values["false_alarms"], score.intervals["false_alarms"]
+    result = result_of(alarms > _UNSTEADY, interval[1] <= _UNSTEADY)
+    detail = f"alarms in healthy rows that it had not seen; {_UNSTEADY:.0%} allowed"
+    return [
+        Gate(
+            code=Check.STEADY_RUNNING,
+            result=result,
+            after=alarms,
+            interval=interval,
+            rows=len(evidence),
+            detail=detail,
+        )
     ]
 
 

@@ -17,6 +17,8 @@ def class_score(evidence: Evidence) -> Score:
     if answers.empty:
         return Score()
     right, classes = is_right(answers).to_numpy(), pd.factorize(answers["actual"])[0]
+    if len(evidence.labels) == 1:  # a monitor has only one label to give, and errs by its alarms
+        right = right & ~answers["unknown"].to_numpy()
     weights = {"accuracy": np.ones(len(right)), "balanced_accuracy": 1 / np.bincount(classes)[classes]}
     stretch, upsets = answers["stretch"].to_numpy(), _upsets(evidence)
     score = Score(

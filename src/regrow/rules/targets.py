@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
+from regrow.preprocessing.labels import healthy_label
 from regrow.schemas.settings import Settings
 from regrow.tables.cells import to_numbers
 from regrow.wording import counted
 
-MOST_CLASSES = 1000
+MOST_CLASSES, FEWEST_HEALTHY_ROWS = 1000, 20
 _MOST_NUMBERED_CLASSES = 20
 
 
@@ -51,10 +52,17 @@ def check_enough_rows(count: int, settings: Settings) -> None:
         )
 
 
-def check_two_classes(classes: pd.Series, settings: Settings) -> None:
-    if classes.nunique() < 2:
+def check_enough_classes(classes: pd.Series, settings: Settings) -> None:
+    if classes.nunique() == 1 and settings.normal and healthy_label([classes.iloc[0]], settings.normal):
+        if len(classes) < FEWEST_HEALTHY_ROWS:
+            raise InputError(
+                f"A monitor needs {FEWEST_HEALTHY_ROWS} valid healthy rows, and several hundred to keep its "
+                f"budget, but there would be {len(classes)}. Add rows."
+            )
+    elif classes.nunique() < 2:
         found = f"only one class, {classes.iloc[0]!r}," if len(classes) else "no class"
         raise InputError(
             f"The target {settings.target!r} has {found} to learn from. A classifier needs two, "
-            f"each with {settings.min_class_rows} or more valid rows. Add rows, or check --target."
+            f"each with {settings.min_class_rows} or more valid rows. Add rows, or check --target. "
+            "If the rows are all healthy, --normal LABEL trains a monitor on them."
         )

@@ -61,6 +61,7 @@ class Training(NamedTuple):
     folds: np.ndarray | None = None
     healthy: int | None = None  # among the `targets`
     relations: tuple[str, ...] = ()  # the parts of that stage to fit
+    later: tuple[str, ...] = ()  # sensors with stand-ins, which must not be told from true readings
 
 
 class Departure(NamedTuple):

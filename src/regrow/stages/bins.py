@@ -11,7 +11,7 @@ from regrow.digits import discrete_values
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_columns
-from regrow.stages.lags import column_behind
+from regrow.stages.lags import setting_for
 
 
 class Steps(BaseModel):
@@ -68,7 +68,7 @@ class Bins(Stage):
 
 def _steps(name: str, values: np.ndarray, training: Training) -> Steps | None:
     recipe = training.recipe
-    given = recipe.bins.get(column_behind(name) if recipe.lags else name)
+    given = setting_for(name, recipe.bins, recipe)
     binning = recipe.binning or ("quantile" if recipe.threshold_splits is False else None)
     if not (given or binning or training.nearest_values):
         return None

@@ -54,6 +54,9 @@ class Chain:
 
     def _with_stages(self, table: pd.DataFrame, training: Training, for_the_forest: bool) -> Self:
         precisions = {each.name: each.precision for each in self.inputs.numeric_inputs}
+        precisions = {
+            name: each for name, each in precisions.items() if not (for_the_forest and name in training.later)
+        }
         sent, stages = (
             Readings(as_sent(table, self.inputs)),
             {name: each for name, each in self.stages.items() if not each.for_the_forest},

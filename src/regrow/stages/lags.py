@@ -3,15 +3,18 @@
 This stage comes before the graph's inputs. A device sends the window, so the graph has nothing to add.
 """
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from regrow.delivery.watch import rows_before
 from regrow.errors import InputError
+from regrow.preprocessing.names import aliases
 from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Window
+from regrow.schemas.settings import Recipe
 from regrow.stages.base import Stage, Tensors, Training, derived
 
 # The columns that say where in its series a row is.
@@ -24,6 +27,12 @@ def input_name(column: str, lag: int) -> str:
 
 def column_behind(name: str) -> str:
     return name.rpartition("[t")[0]
+
+
+def setting_for(name: str, by_column: Mapping[str, Any], recipe: Recipe) -> Any:
+    """What a setting has for this input's column, under any of its names."""
+    names = aliases([column_behind(name) if recipe.lags else name], recipe.rename)
+    return next((by_column[each] for each in names if each in by_column), None)
 
 
 class Lags(Window, Stage):

@@ -9,7 +9,7 @@ from regrow.digits import MOST_DISCRETE_VALUES
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Stage, Tensors, Training, with_numbers
-from regrow.stages.lags import column_behind
+from regrow.stages.lags import setting_for
 
 
 class Rounding(Stage):
@@ -19,7 +19,7 @@ class Rounding(Stage):
     def fit(cls, table: pd.DataFrame, training: Training) -> Self | None:
         recipe, some, decimals = training.recipe, thinned(len(table), SAMPLE_ROWS), {}
         for name, precision in training.precisions.items():
-            if (chosen := recipe.decimals.get(column_behind(name) if recipe.lags else name)) is not None:
+            if (chosen := setting_for(name, recipe.decimals, recipe)) is not None:
                 decimals[name] = chosen
             # Rounding a whole-number or barely moving column could erase the change that shows a new fault.
             elif precision and len(pd.unique(table[name].to_numpy()[some])) > MOST_DISCRETE_VALUES:

@@ -46,6 +46,8 @@ class ModelFolder:
         self.catalog_path = self.path / "current"
         self.ledger_path = self.path / "ledger"
         self.inbox = self.path / "inbox"
+        self.unlabelled = self.path / "unlabelled"
+        self.discovered = self.path / "discovered"
 
     def batch_path(self, number: int) -> Path:
         return self.path / "batches" / f"{number:06}.parquet"

@@ -18,11 +18,11 @@ def signature(path: Path) -> InboxFile:
     return InboxFile(size=status.st_size, modified=status.st_mtime_ns)
 
 
-def inbox_files(folder: ModelFolder) -> dict[str, InboxFile]:
+def files_in(directory: Path) -> dict[str, InboxFile]:
     """Every file there, but for hidden ones, Excel's lock files and unfinished downloads."""
     files = {}
-    for path in folder.inbox.rglob("*"):
-        name = path.relative_to(folder.inbox)
+    for path in directory.rglob("*"):
+        name = path.relative_to(directory)
         hidden = any(part.startswith((".", "~$")) for part in name.parts)
         if not hidden and not path.name.lower().endswith(_NOT_DATA) and path.is_file():
             files[name.as_posix()] = signature(path)
@@ -38,7 +38,7 @@ def unread(folder: ModelFolder, retry_errors: bool) -> dict[str, InboxFile]:
             return True
         return retry_errors and known[name].error is not None
 
-    files = sorted(inbox_files(folder).items(), key=lambda item: (item[1].modified, item[0]))
+    files = sorted(files_in(folder.inbox).items(), key=lambda item: (item[1].modified, item[0]))
     return {name: file for name, file in files if is_due(name, file)}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.preprocessing.labels import renamed
+from regrow.preprocessing.names import under_every_name
 from regrow.schemas.catalog import FORMAT, Catalog, Version
 from regrow.schemas.facts import Survey
 from regrow.schemas.manifest import Manifest
@@ -107,6 +108,11 @@ class Snapshot:
         """Each row's class. In regression, all rows share the class ""."""
         return renamed(self.rows["label"], self.settings.labels)
 
+    @cached_property
+    def rename(self) -> dict[str, str]:
+        """The published version's columns must be found too."""
+        return (self.published.settings.rename if self.published else {}) | self.settings.rename
+
     def shown(self, path: Path) -> Path:
         """Where the user will find a report of this run."""
         return self.scratch / path.relative_to(self.folder.path) if self.scratch else path
@@ -137,4 +143,4 @@ class Snapshot:
             if number not in unwritten and number not in self._read_batches:
                 self._read_batches[number] = read_batch(self.folder, self.catalog.batches[number - 1])
             table = unwritten[number] if number in unwritten else self._read_batches[number]
-            yield table if len(part) == len(table) else table.loc[part]
+            yield under_every_name(table if len(part) == len(table) else table.loc[part], self.rename)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from regrow.store.folder import ModelFolder
-from regrow.store.inbox import inbox_files, unread
+from regrow.store.inbox import files_in, unread
 
 
 def status(folder: ModelFolder) -> dict[str, Any]:
@@ -12,7 +12,7 @@ def status(folder: ModelFolder) -> dict[str, Any]:
     manifest = folder.manifest() if catalog.version else None
     arrival = manifest.on_arrival if manifest else None
     home = folder.version_path(catalog.version or 0)
-    waiting_files, present = unread(folder, retry_errors=False), inbox_files(folder)
+    waiting_files, present = unread(folder, retry_errors=False), files_in(folder.inbox)
     return {
         "version": catalog.version,
         "kind": manifest and manifest.kind,

@@ -264,7 +264,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
             readings, labels = readings[counted], labels[counted]
         fresh = readings[len(before.labels) :]
         seen = np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
-        return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes)
+        return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes, self.fine_novelty)
 
     def _counting_trees(self) -> CountingTrees:
         return CountingTrees(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)

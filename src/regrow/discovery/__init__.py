@@ -1,0 +1,1 @@
+"""Finding what is worth labelling among unlabelled rows."""

@@ -1,0 +1,42 @@
+"""Whether healthy running has moved as a whole. That raises alarms too, but is no new fault."""
+
+import numpy as np
+
+from regrow.delivery.watch import Mode, from_nearest
+from regrow.discovery.grouping import NO_GROUP
+
+_FEWEST_ROWS = 30
+_MOST, _SHIFTED, _SAME_WAY = 0.9, 0.8, 0.7  # of the rows; in standard deviations; a cosine
+_MORE_ALARMS = 4  # times the usual share
+
+
+def drifted(
+    modes: list[Mode],
+    readings: np.ndarray,
+    healthy: np.ndarray,
+    unknown: np.ndarray,
+    groups: np.ndarray,
+    rate: float,
+) -> np.ndarray:
+    """Which rows of a sample show such a drift. `healthy` marks those that no known fault explains.
+
+    A fault leaves the healthy rows around it as they were. After a drift none are left, or they lean.
+    """
+    if healthy.sum() < _FEWEST_ROWS or unknown[healthy].mean() < _MORE_ALARMS * rate:
+        return np.zeros(len(groups), bool)
+    moves = np.hstack(from_nearest(modes, readings)[1:])
+    means = {each: moves[groups == each].mean(axis=0) for each in np.unique(groups[groups >= 0])}
+    calm = healthy & ~unknown & (groups == NO_GROUP)
+    if calm.sum() >= max(_FEWEST_ROWS, (1 - _MOST) * healthy.sum()):
+        way = moves[calm].mean(axis=0)
+        if np.abs(way).max() < _SHIFTED:
+            return np.zeros(len(groups), bool)
+    else:
+        way = np.median(moves[healthy], axis=0)
+    alike = [
+        each
+        for each, mean in means.items()
+        if mean @ way > _SAME_WAY * np.linalg.norm(mean) * np.linalg.norm(way)
+    ]
+    moved = np.isin(groups, alike) | (healthy & (groups == NO_GROUP))
+    return moved & (moved.mean() > (0.5 if calm.sum() < _FEWEST_ROWS else 0))
