@@ -29,6 +29,7 @@ def train(
     settings: dict[str, Any] | None = None,
     dry_run: bool = False,
     normal: str | None = None,
+    signal: str | None = None,
 ) -> Outcome:
     """Train a first version from labelled files or, with none, retrain in full from the stored rows.
 
@@ -45,11 +46,17 @@ def train(
         dry_run: Give the verdict and its report, and leave the folder as it is.
         normal: The healthy label, whose rows are held to a budget of false alarms. A file without the
             target column is taken to be all healthy.
+        signal: The column that names each row's recording, if the files are indexes of recordings.
     """
     named = {"target": target, "kind": kind, "group": group, "time": time, "normal": normal}
     overrides = (settings or {}) | {name: value for name, value in named.items() if value}
+    overrides |= {"signal.column": signal} if signal else {}
     assigned = [f"{name}={value}" for name, value in (settings or {}).items()]
-    command = ["train", *(files or []), *options(**named, ignore=ignore, holdout=holdout, set=assigned)]
+    command = [
+        "train",
+        *(files or []),
+        *options(**named, signal=signal, ignore=ignore, holdout=holdout, set=assigned),
+    ]
     with opened(model, overrides, bool(files), dry_run) as before:
         ignored = {"ignore": list(dict.fromkeys([*before.settings.ignore, *ignore]))} if ignore else {}
         snapshot = checked(before.under(overrides | ignored))

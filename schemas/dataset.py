@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.sampling import thinned
-from regrow.schemas.facts import Columns, Span, Window
+from regrow.schemas.facts import Columns, Span, Waveform, Window
 
 NO_FOLD = -1
 
@@ -63,6 +63,7 @@ class Dataset:
     ordered: bool  # whether neighbouring rows are more alike than strangers
     span: Span | None = None
     past: Readings | None = None  # under `history`: a window for each row, among all that were recorded
+    signal: Waveform | None = None  # if the rows are windows of recordings
 
     @property
     def sent(self) -> Readings:

@@ -20,7 +20,7 @@ class Episode(BaseModel):
 class Proposal(BaseModel):
     name: str
     rows: int
-    episodes: list[Episode]  # the longest few, in their order
+    episodes: list[Episode]  # the longest few, longest first
     episode_count: int
     nearest: str  # the known class
     signs: list[str]  # the readings that set it apart from that class

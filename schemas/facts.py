@@ -22,6 +22,17 @@ class Reading(BaseModel):
     spread: float = 1
 
 
+class Waveform(BaseModel):
+    """The recordings that a model folder takes, and how they are cut into windows."""
+
+    column: str  # of an index, which names them
+    speed: str | None
+    rate: float
+    window: int
+    channels: list[str]
+    features: list[str] = []  # that are made from a window
+
+
 class Survey(BaseModel):
     """What the first rows showed. It holds for the life of the model folder, which may only add columns."""
 
@@ -32,6 +43,7 @@ class Survey(BaseModel):
     types: dict[str, Literal["number", "text"]]
     identifiers: dict[str, str]  # column -> what it looks like
     readings: dict[str, Reading]
+    signal: Waveform | None = None
     later: list[str] = []  # those of `types` that the first rows did not have
     key_columns: list[str]  # the id or time, with the group, where these tell rows apart
 

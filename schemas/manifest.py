@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from regrow.schemas.facts import Answering, Columns, Inputs, Window
+from regrow.schemas.facts import Answering, Columns, Inputs, Waveform, Window
 from regrow.schemas.settings import Recipe
 from regrow.schemas.verdict import Gate, Interval, Score
 
@@ -21,6 +21,7 @@ class Manifest(Inputs):
     not_learned: list[str]
     unproven: list[str] = Field(default_factory=list)
     window: Window | None
+    signal: Waveform | None = None  # with only the features in use, which the graph makes from `samples`
     stages: dict[str, dict[str, Any]]
     answering: Answering = Field(default_factory=Answering)
     novelty_threshold: float | None

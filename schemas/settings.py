@@ -10,6 +10,8 @@ from regrow.tables.options import ReadOptions
 
 _MOST_FOLDS = 20
 MOST_HISTORY = 256
+# What a table of windows has besides its features: a digest of the recording, and what is wrong with it.
+RECORDING, FLAW = WINDOW_COLUMNS = "(recording)", "(flaw)"
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -145,6 +147,18 @@ class DeviceSettings(Section):
         return bool(self.max_size_mb or self.max_memory_mb or self.max_latency_ms)
 
 
+class SignalSettings(Section):
+    column: str | None = setting(
+        None, "The column that names each row's recording. Fixed once there are rows."
+    )
+    window: Annotated[int, Field(ge=64, le=2**17)] | None = setting(
+        None, "Samples in a window. Unset, it is chosen. Fixed once there are rows."
+    )
+    speed: str | None = setting(None, "The column of shaft speeds, in rpm. Fixed once there are rows.")
+    rate: Positive | None = setting(None, "Samples a second, for recordings that do not say.")
+    channels: list[str] = setting([], 'The variables, columns or channels to read, as in ["*_DE_time"].')
+
+
 class Settings(Recipe):
     holdout_share: Annotated[float, Field(gt=0, le=0.5)] = setting(0.2, "A fold's share of the rows.")
     holdout_max_per_class: Count = setting(3000, "The most rows of a class that are scored.")
@@ -164,6 +178,11 @@ class Settings(Recipe):
     gates: GateSettings = GateSettings()
     device: DeviceSettings = DeviceSettings()
     files: ReadOptions = ReadOptions()
+    signal: SignalSettings = SignalSettings()
+
+    @property
+    def role_columns(self) -> list[str]:
+        return [*super().role_columns, *([self.signal.column, *WINDOW_COLUMNS] if self.signal.column else [])]
 
     @property
     def folds(self) -> int:

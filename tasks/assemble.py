@@ -75,9 +75,10 @@ def assemble(
         settings.folds,
         columns,
         window and Window(**dict(window)),
-        shows_order(numbers[largest]),
+        not snapshot.survey.signal and shows_order(numbers[largest]),
         span,
         past,
+        snapshot.survey.signal,
     )
 
 

@@ -12,7 +12,7 @@ from regrow.preprocessing.labels import healthy_label, renamed, replaced
 from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
-from regrow.store.versions import EVIDENCE, ROWS, VersionRows, read_evidence
+from regrow.store.versions import EVIDENCE, ROWS, VersionRows, for_rows, read_evidence
 from regrow.tasks.assemble import assemble, readings, with_past
 from regrow.tasks.step import task
 from regrow.tasks.train import select, train
@@ -56,7 +56,11 @@ def like_for_like(
 
 
 def open_published(snapshot: Snapshot) -> Session | None:
-    return Session(snapshot.read("model.onnx"), snapshot.published) if snapshot.published else None
+    return (
+        Session(snapshot.read(for_rows(snapshot.published)), snapshot.published)
+        if snapshot.published
+        else None
+    )
 
 
 @task(name="Answering the new rows")
@@ -78,7 +82,7 @@ def answer_on_arrival(snapshot: Snapshot, ids: np.ndarray, session: Session | No
     if inputs.empty:
         return Evidence(pd.DataFrame())
     actual = kind.targets(rows, as_published).iloc[inputs.index]
-    session = session or Session(snapshot.read("model.onnx"), published)
+    session = session or Session(snapshot.read(for_rows(published)), published)
     answers = kind.on_arrival(
         session.run(with_past(snapshot, inputs, published.columns, published.history)), actual, published
     )

@@ -3,7 +3,7 @@
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.names import check_rename
-from regrow.schemas.settings import Roles
+from regrow.schemas.settings import Roles, SignalSettings
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.export import device_profiles
 from regrow.wording import listed
@@ -19,6 +19,13 @@ def checked(snapshot: Snapshot) -> Snapshot:
         )
     if settings.lags and settings.history > 1:
         raise InputError("A forecast already has the past rows that `lags` gives it. Remove `history`.")
+    signal = settings.signal
+    if signal.column and (settings.lags or settings.history > 1):
+        raise InputError("A recording is judged by its own windows. Remove `lags` and `history`.")
+    if not signal.column and signal != SignalSettings():
+        raise InputError(
+            "The settings under `signal` are for recordings. Name their column with --signal COLUMN."
+        )
     if settings.target in (settings.group, settings.time, settings.id):
         raise InputError(
             f"{settings.target!r} cannot be both the target and the group, time or id. Drop one."
@@ -32,6 +39,9 @@ def checked(snapshot: Snapshot) -> Snapshot:
         fixed = [
             name for name in Roles.model_fields if getattr(settings, name) != getattr(survey.roles, name)
         ]
+        was = survey.signal.model_dump() if survey.signal else {}
+        now = {"column": signal.column, "speed": signal.speed, "window": signal.window or was.get("window")}
+        fixed += [f"signal.{name}" for name, value in now.items() if value != was.get(name)]
         if fixed := fixed + ["kind"] * (kind.predicts != survey.predicts):
             raise InputError(
                 f"{listed(fixed)} cannot change this way in {snapshot.folder.path}, whose rows were stored "

@@ -14,9 +14,13 @@ from regrow.discovery.stream import Stream
 from regrow.errors import InputError
 from regrow.files import write_atomically
 from regrow.prediction import Predictor
+from regrow.preprocessing.names import latest
 from regrow.report import discovery as words
 from regrow.sampling import thinned_by_class
 from regrow.schemas.discovery import PROPOSAL, Discovery, Proposal
+from regrow.signals.windows import Index
+from regrow.stages.chain import Chain
+from regrow.stages.history import History
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import FOREST
 from regrow.tables.options import ReadOptions
@@ -43,7 +47,9 @@ def look(snapshot: Snapshot, paths: Sequence[Path], options: ReadOptions) -> Sea
         raise InputError(
             "`discover` proposes new classes, and this model predicts a quantity. Use `predict`."
         )
-    stream = Stream(predictor, stored_model(manifest, snapshot.read(FOREST), 1)[0], paths)
+    chain = stored_model(manifest, snapshot.read(FOREST), 1)[0]
+    stages = {name: each for name, each in chain.stages.items() if not isinstance(each, History)}
+    stream = Stream(predictor, Chain(chain.inputs, stages), paths)
     ids = snapshot.in_state("accepted")
     classes = pd.Index(manifest.labels, dtype="str").get_indexer(snapshot.classes.iloc[ids])
     some = np.sort(thinned_by_class(classes, _STORED_ROWS, 10))
@@ -59,7 +65,7 @@ def write_proposals(
     """The rows, and beside them a page. `names` has one for each group. Also gives what to do next."""
     found, pictures = _described(snapshot, searched, names)
     groups = searched.found.answers["group"].to_numpy()
-    write_chunks(_with_proposals(searched.stream, np.array([*names, ""], object)[groups], all_rows), out)
+    write_chunks(_with_proposals(searched.stream, np.array([*names, ""], object)[groups], out, all_rows), out)
     advice = (
         f"In {out}, replace each proposal that is a real condition with its label. Then send that file to "
         "`regrow update`, which passes over the rows that you have not labelled."
@@ -118,12 +124,32 @@ def _best_pair(known: pd.DataFrame, named: list[str]) -> list[str]:
     return [*varying.columns[:1], *named]
 
 
-def _with_proposals(stream: Stream, proposals: np.ndarray, all_rows: bool) -> Iterator[pd.DataFrame]:
-    columns = None
-    for _, start, chunk in stream.pieces():
-        own = pd.array(proposals[start : start + len(chunk.raw)], "str")
-        rows = (
-            chunk.raw[chunk.own].rename(columns={PROPOSAL: f"{PROPOSAL} (input)"}).assign(**{PROPOSAL: own})
+def _with_proposals(
+    stream: Stream, proposals: np.ndarray, out: Path, all_rows: bool
+) -> Iterator[pd.DataFrame]:
+    """A recording gets the proposal of most of its windows, and a path that holds from where `out` is."""
+    predictor, signal = stream.predictor, stream.predictor.manifest.signal
+
+    def named(name: str) -> str:
+        return (
+            f"{PROPOSAL} (input)"
+            if name == PROPOSAL
+            else latest(name, predictor.rename if len(stream.paths) > 1 else {})
         )
-        columns = rows.columns if columns is None else columns
-        yield rows.reindex(columns=columns)[all_rows | np.asarray(own != "")]
+
+    columns = [
+        *dict.fromkeys(named(name) for path in stream.paths for name in next(predictor.read(path)).own),
+        PROPOSAL,
+    ]
+    for file, start, windows, chunk in stream.pieces():
+        own = pd.Series(proposals[start : start + len(windows.raw)], dtype="str")
+        rows = chunk.raw[chunk.own].rename(columns=named)
+        rows = rows.loc[:, ~rows.columns.duplicated(keep="last")]
+        if signal:
+            own = own.groupby(chunk.owners).agg(lambda each: each.mode().iloc[-1])
+            if (index := stream.paths[file]).parent != out.parent and signal.column in rows:
+                rows[signal.column] = [
+                    str(each or "") for each in Index(chunk.raw, index).files(signal.column)
+                ]
+        rows = pd.concat([rows, own.set_axis(rows.index).rename(PROPOSAL)], axis=1)
+        yield rows.reindex(columns=columns)[all_rows | (own != "").to_numpy()]

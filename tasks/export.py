@@ -1,7 +1,9 @@
 """Write a model as ONNX, in the first profile that fits the device."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from regrow.errors import InputError
 from regrow.export.graph import Graph
@@ -10,14 +12,16 @@ from regrow.export.runtime import measure
 from regrow.prediction import run_onnx
 from regrow.rules.class_gates import result_of
 from regrow.schemas.dataset import Dataset
+from regrow.schemas.facts import Waveform
 from regrow.schemas.settings import DeviceSettings
 from regrow.schemas.verdict import Check, Gate
+from regrow.signals.front import add_front, in_use, sent_numbers
 from regrow.stages.inputs import graph_inputs
 from regrow.tasks.model import Model
 from regrow.tasks.step import task
 from regrow.wording import listed
 
-_CHECKED_ROWS = 2000
+_CHECKED_ROWS, _NOISE_WINDOWS = 2000, 8
 
 
 class Candidate(NamedTuple):
@@ -26,6 +30,7 @@ class Candidate(NamedTuple):
     dataset: Dataset
     model: Model
     onnx: bytes
+    from_features: bytes  # the same, but for recordings without its front, so that it can answer stored rows
     profile: str
     gates: list[Gate]  # of the file: its agreement with the forest, and each budget that the user has set
     load: float  # how many times over its tightest budget the file is
@@ -57,17 +62,17 @@ def export(dataset: Dataset, model: Model) -> Candidate:
         answering=model.kind.watching(model.answering, model.forest, model.chain, dataset, model.labels),
     )
     some, forest, tried = dataset.sample(_CHECKED_ROWS), model.shipped, []
+    signal = dataset.signal and in_use(dataset.signal, model.chain.inputs)
     for profile in device_profiles(model.settings.device):
-        graph = Graph()
-        model.kind.to_onnx(graph, forest, model.chain, profile, model.labels, model.answering)
-        content = graph.model().SerializeToString()
+        plain = _file(model, forest, profile, None)
+        content = _file(model, forest, profile, signal) if signal else plain
         gates = _device_gates(model, some, content, profile)
         load = max(((gate.after or 0) / (gate.before or 1) for gate in gates), default=0)
-        tried.append(Candidate(dataset, model, content, profile, gates, load))
+        tried.append(Candidate(dataset, model, content, plain, profile, gates, load))
         if load <= 1:
             break
     best = min(tried, key=lambda each: each.load)
-    outputs = run_onnx(best.onnx, some.sent, model.chain.inputs)
+    outputs = run_onnx(best.from_features, some.sent, model.chain.inputs)
     agree = model.kind.agrees(forest, model.examples(some), model.labels, model.answering, outputs)
     detail = "the ONNX file agrees with its forest"
     parity = Gate(
@@ -80,13 +85,33 @@ def export(dataset: Dataset, model: Model) -> Candidate:
     return best._replace(gates=[parity, *best.gates])
 
 
+def _file(model: Model, forest: Any, profile: str, signal: Waveform | None) -> bytes:
+    graph, inputs = Graph(), model.chain.inputs
+    features = add_front(graph, signal, inputs) if signal else None
+    model.kind.to_onnx(graph, forest, model.chain, profile, model.labels, model.answering)
+    if features:
+        graph.output("features", features, inputs.input_type, ["rows", len(inputs.numeric_inputs)])
+    return graph.model().SerializeToString()
+
+
+def _feed(model: Model, some: Dataset) -> dict[str, np.ndarray]:
+    """What a device would send. No samples are stored, so noise stands in for them."""
+    inputs, signal = model.chain.inputs, some.signal
+    if not signal:
+        return graph_inputs(some.sent, inputs)
+    some, sent = some.sample(_NOISE_WINDOWS), sent_numbers(signal, inputs)
+    feed = graph_inputs(some.sent, inputs) | {"X": some.inputs[sent].to_numpy(inputs.input_type)}
+    shape = len(some.rows), signal.window, len(signal.channels)
+    feed |= {"samples": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    feed |= {"speed": np.full(shape[: bool(signal.speed)] or 0, 1500, np.float32)}
+    return {name: each for name, each in feed.items() if each.size}
+
+
 def _device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> list[Gate]:
     device = model.settings.device
     if not device.has_budget:
         return []
-    footprint = measure(
-        content, graph_inputs(some.sent, model.chain.inputs), memory=bool(device.max_memory_mb)
-    )
+    footprint = measure(content, _feed(model, some), memory=bool(device.max_memory_mb))
     figures = {
         Check.DEVICE_SIZE: (
             device.max_size_mb,
@@ -115,7 +140,7 @@ def _manifest_allowance_mb(model: Model, dataset: Dataset) -> float:
     parts = [
         model.chain.inputs,
         *(each for each in model.chain.stages.values() if not each.for_the_forest),
-        *[dataset.columns] * 2,
+        *[dataset.columns] * (3 if dataset.signal else 2),
         model.settings,
         model.answering.model_copy(update={"monitor": None}),
     ]

@@ -78,7 +78,8 @@ class Model:
             rows["label"],
             np.where(alone, rows["recording"].to_numpy(np.uint64), rows["group"]),
         )
-        lone = rows.loc[alone, "label"].unique() if settings.group and not settings.lags else []
+        is_grouped = (settings.group or settings.signal.column) and not settings.lags
+        lone = rows.loc[alone, "label"].unique() if is_grouped else []
         voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
         evidence = Evidence(
             answers.assign(fold=rows["fold"], stretch=runs),

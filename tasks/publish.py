@@ -14,10 +14,11 @@ from regrow.schemas.catalog import Event, Version
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import fingerprint
 from regrow.schemas.verdict import Cause, Verdict
+from regrow.signals.front import in_use
 from regrow.stages.lags import column_behind
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
-from regrow.store.versions import EVIDENCE, FOREST, ROWS, VersionRows, evidence_file, pack
+from regrow.store.versions import EVIDENCE, FOREST, FROM_FEATURES, ROWS, VersionRows, evidence_file, pack
 from regrow.tasks.gate import Trial
 from regrow.tasks.model import forest_file
 from regrow.tasks.queue import corrections, is_retry
@@ -56,6 +57,7 @@ def publish(
         ROWS: pack(VersionRows(after.in_state("accepted"), model.trained, folds, usual)._asdict()),
         EVIDENCE: evidence_file(model.kind.stored(trial.before, model.evidence, verdict.failures)),
     }
+    files |= {FROM_FEATURES: candidate.from_features} if manifest.signal else {}
     return accepted + Change(
         directories={path: files},
         versions=[_version(snapshot, ids, manifest, verdict, files)],
@@ -106,7 +108,8 @@ def _manifest(snapshot: Snapshot, trial: Trial, overruled: str | None) -> Manife
         parent=snapshot.catalog.version,
         kind=model.settings.kind,
         method=model.method,
-        features=inputs,
+        features=[name for name in inputs if not (dataset.signal and name in dataset.signal.features)],
+        signal=dataset.signal and in_use(dataset.signal, model.chain.inputs),
         labels=model.labels,
         not_learned=not_learned,
         unproven=unproven,

@@ -1,9 +1,11 @@
 """Read labelled files: those named, or those in the inbox."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
@@ -12,10 +14,13 @@ from regrow.preprocessing.cells import require_columns
 from regrow.preprocessing.labels import healthy_label
 from regrow.preprocessing.names import aliases, under_every_name
 from regrow.preprocessing.proposals import labelled_rows
-from regrow.preprocessing.survey import quantity_with_unit, survey_table
+from regrow.preprocessing.survey import holds_numbers, quantity_with_unit, survey_table
 from regrow.schemas.catalog import InboxFile
 from regrow.schemas.discovery import PROPOSAL
-from regrow.schemas.facts import Columns
+from regrow.schemas.facts import Columns, Waveform
+from regrow.schemas.settings import WINDOW_COLUMNS, Settings
+from regrow.signals.formats import has_own_format
+from regrow.signals.windows import Featurer, Index, NotAnIndex, plan
 from regrow.stages.base import with_columns
 from regrow.store.batches import ROW_ID
 from regrow.store.change import Change, unusable
@@ -26,6 +31,7 @@ from regrow.tables.cells import name_key, to_text
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_table
 from regrow.tasks.step import task
+from regrow.wording import suggestion
 
 _MOST_LABELS = 100
 _WAYS_ON = (
@@ -46,6 +52,8 @@ class File(NamedTuple):
 def ready_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list[File], Change]:
     """Those that are new or changed, and have stopped growing."""
     files, notices = [], []
+    # An index may have come before its recordings.
+    retry_errors |= bool(snapshot.settings.signal.column and unread(snapshot.folder, retry_errors=False))
     for name, seen in unread(snapshot.folder, retry_errors).items():
         path = snapshot.folder.inbox / name
         if is_complete(path, seen):
@@ -60,6 +68,8 @@ def set_aside(file: File, error: InputError) -> Change:
     if not file.inbox or isinstance(error, DamagedFile):
         raise error
     name, seen = file.inbox
+    if isinstance(error, NotAnIndex):
+        return Change(inbox={name: seen})
     message = str(error) if name in str(error) else f"{name}: {error}"
     return Change(inbox={name: seen.model_copy(update={"error": message})}) + unusable(message)
 
@@ -72,7 +82,12 @@ def read_first(snapshot: Snapshot, files: Sequence[File]) -> tuple[list[File], C
     tables = [_table(snapshot, files[0], named, settings.role_columns, settings.text)]
     needed = [name for name in tables[0] if name not in settings.ignore]
     tables += [_table(snapshot, file, list(tables[0]), needed, settings.text) for file in files[1:]]
-    survey = survey_table(_stacked(tables), settings, kind_of(settings).predicts)
+    signal = None
+    if settings.signal.column:
+        indexes = [Index(table, file.path) for table, file in zip(tables, files, strict=True)]
+        signal = plan(indexes, settings, by_class=bool(kind_of(settings).text_columns(settings)))
+        tables = [_windows(index, signal, settings) for index in indexes]
+    survey = survey_table(_stacked(tables), settings, kind_of(settings).predicts, signal)
     for name in [name for name in survey.types if name not in [*settings.ignore, *settings.text]]:
         # Read as categories, "3.2 bar" and "3.3 bar" would have nothing to do with each other.
         if survey.types[name] == "text" and (example := quantity_with_unit(to_text(tables[0][name]))):
@@ -92,16 +107,49 @@ def read(snapshot: Snapshot, file: File, columns: Columns) -> pd.DataFrame:
     roles, types = snapshot.settings.role_columns, snapshot.survey.types
     needed = [*roles, *(name for name in columns.names if name not in columns.optional)]
     texts = [*columns.texts, *(name for name in types if types[name] == "text")]
-    return _table(snapshot, file, [*roles, *types], needed, texts)
+    if not (signal := snapshot.survey.signal):
+        return _table(snapshot, file, [*roles, *types], needed, texts)
+    if has_own_format(file.path):
+        raise NotAnIndex(
+            f"{file.path} is a recording. Give an index that names it in the column {signal.column!r}."
+        )
+    made = set(signal.features)
+    expected, needed = ([name for name in each if name not in made] for each in ([*roles, *types], needed))
+    return _windows(
+        Index(_table(snapshot, file, expected, needed, texts), file.path), signal, snapshot.settings
+    )
+
+
+def _windows(index: Index, signal: Waveform, settings: Settings) -> pd.DataFrame:
+    """An id is made each window's own."""
+    table, owners = Featurer(signal, settings).windows(index)
+    if settings.id:
+        numbers = pd.Series(np.arange(len(owners)) - owners.searchsorted(owners) + 1, table.index).astype(
+            "str"
+        )
+        table[settings.id] = table[settings.id].where(
+            table[settings.id] == "", table[settings.id] + " #" + numbers
+        )
+    return table
 
 
 def _table(
     snapshot: Snapshot, file: File, expected: list[str], needed: list[str], texts: list[str]
 ) -> pd.DataFrame:
     settings = snapshot.settings
+    signal = settings.signal
+    expected, needed = (
+        [name for name in [*each, *filter(None, [signal.speed])] if name not in WINDOW_COLUMNS]
+        for each in (expected, needed)
+    )
     rename, as_text = snapshot.rename, kind_of(settings).text_columns(settings)
     is_own = not snapshot.catalog.survey or PROPOSAL in snapshot.survey.types
-    as_typed = [*texts, *filter(None, [settings.group, settings.id]), *as_text, *[PROPOSAL] * (not is_own)]
+    as_typed = [
+        *texts,
+        *filter(None, [settings.group, settings.id, signal.column]),
+        *as_text,
+        *[PROPOSAL] * (not is_own),
+    ]
     table = read_table(
         file.path, file.options, set(aliases(as_typed, rename)).__contains__, aliases(expected, rename)
     )
@@ -109,6 +157,8 @@ def _table(
         require_columns(table, needed, file.path)
         raise InputError(f"{file.path} has a header but no rows. Add rows, or check that it was saved whole.")
     table = under_every_name(table, rename) if snapshot.catalog.survey else table
+    if signal.column and file.inbox and signal.column not in table and settings.target not in table:
+        raise NotAnIndex(f"{file.path} has no column {signal.column!r}.")
     if as_text and snapshot.catalog.survey:
         table = labelled_rows(table, settings.target, snapshot.rows["label"].unique(), not is_own)
         if table.empty:
@@ -121,15 +171,20 @@ def _table(
         and not _may_be_labelled(table, settings.target, file.label)
     ):
         table = with_columns(table, {settings.target: pd.array([file.label] * len(table), "str")})
+    if settings.normal and snapshot.version:
+        normal = shlex.quote(settings.normal)
+        advice = f" If all its rows are healthy, run `regrow train FILE --normal {normal}`."
+        require_columns(table, [settings.target], file.path, advice)
     require_columns(table, needed, file.path, _WAYS_ON * bool(snapshot.version))
     return table.drop(columns=ROW_ID, errors="ignore")
 
 
 def _may_be_labelled(table: pd.DataFrame, target: str, healthy: str) -> bool:
     """A mistyped --target must not turn a file's faults into healthy rows."""
-    for _, cells in table.items():
+    for name, cells in table.items():
         values = to_text(cells.drop_duplicates()) if cells.nunique() <= _MOST_LABELS else []
-        if len(values) > 1 and healthy_label(list(values), healthy):
+        is_like = suggestion(target, [name]) and not holds_numbers(cells)
+        if len(values) > 1 and (is_like or healthy_label(list(values), healthy)):
             return True
     return any(name_key(name) == name_key(target) for name in table)
 

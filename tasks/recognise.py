@@ -13,6 +13,7 @@ from regrow.rules import identity
 from regrow.rules.hashing import code_bits, describe_readings, id_bits
 from regrow.rules.identity import NO_ROW, Matches
 from regrow.schemas.catalog import Batch
+from regrow.schemas.settings import RECORDING
 from regrow.store.batches import row_ids
 from regrow.store.change import Change, Move, NewBatch, to_try
 from regrow.store.snapshot import Snapshot
@@ -83,12 +84,13 @@ def recognise(snapshot: Snapshot, validated: Validated) -> Change:
 def _entries(snapshot: Snapshot, validated: Validated) -> tuple[pd.DataFrame, list[str]]:
     """The ledger's entry for each row, and a note on any label that was respelt."""
     settings, table, valid = snapshot.settings, validated.table, validated.reasons == ""
+    group = settings.group or (RECORDING if settings.signal.column else None)
     entries = describe_readings(table, snapshot.survey).assign(
         **kind_of(settings).entries(table[settings.target].reset_index(drop=True)),
         line=table.index,
         place=np.arange(len(table)),
         time=validated.times,
-        group=code_bits(table[settings.group]) if settings.group else np.uint64(0),
+        group=code_bits(table[group]) if group else np.uint64(0),
         id=id_bits(table[settings.id]) if settings.id else np.uint64(0),
         state=pd.Categorical.from_codes(valid.astype(int), ["quarantined", "held"]),
         hold=pd.Categorical.from_codes(valid.astype(int), ["none", "untried"]),

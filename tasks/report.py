@@ -53,6 +53,8 @@ def candidate_page(snapshot: Snapshot, trial: Trial, verdict: Verdict, on_arriva
         notices=list(dict.fromkeys([*story.notices, *model.notices])),
         inputs=dataset.inputs.loc[answers.index, model.chain.inputs.input_names],
         labels=model.labels,
+        signal=dataset.signal,
+        windows=dataset.inputs.loc[answers.index if dataset.signal else []],
         healthy=model.answering.healthy,
         signs=_signs(dataset, model),
         unproven=model.kind.weak_classes(model.evidence)[1],

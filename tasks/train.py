@@ -13,10 +13,11 @@ from regrow.sampling import thinned
 from regrow.schemas.dataset import Dataset
 from regrow.schemas.manifest import Manifest
 from regrow.schemas.settings import AlarmSettings, Settings, differences
+from regrow.signals.features import families, features_of
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
+from regrow.tasks.choose import choose_relations, unhelpful_features
 from regrow.tasks.model import Model, folds_of, new_forest, training_of, trees_to_grow
-from regrow.tasks.relate import choose_relations
 from regrow.tasks.step import task
 from regrow.wording import listed
 
@@ -32,8 +33,6 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
     labels, ids = kind.labels(training.rows["target"], list(known)), training.rows.index.to_numpy()
     how = training_of(settings, training, labels)
     model = Model(settings, Chain.fit(training.inputs, how), None, labels, "full training", ids, {}, len(ids))
-    if settings.eliminate and len(labels) != 1:
-        model = _eliminated(model, training, how)
     changed = differences(published.settings, settings) if published else []
     chosen_on = (published.chosen_on or len(ids)) if published else 0
     # A close call that went the other way would be blamed on the new rows, so a choice stands for a while.
@@ -43,12 +42,16 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
         and set(changed) <= {"random_state", *AlarmSettings.model_fields}
         and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
     )
-    parts = had = tuple(published.forest.get("relations", ())) if published and stands else None
-    if not (published and had is not None and set(labels) <= set(known)):  # a new class may need relations
-        parts = choose_relations(model, training, how, had)
-    model = replace(model, chain=model.chain.enriched(training.inputs, how._replace(relations=parts or ())))
+    settled = stands and set(labels) <= set(known)  # a new class may need other features
+    if dataset.signal:
+        model = _with_families(model, training, how, published if settled else None)
+    if settings.eliminate and len(labels) != 1:
+        model = _eliminated(model, training, how)
+    had = tuple(published.forest.get("relations", ())) if published and stands else ()
+    parts = had if settled else choose_relations(model, training, how, had)
+    model = replace(model, chain=model.chain.enriched(training.inputs, how._replace(relations=parts)))
     examples = model.to_learn_from(training)
-    if published and stands and parts == had:
+    if published and stands and parts == had and model.chain.inputs.input_names == published.input_names:
         model = replace(model, chosen=published.forest, chosen_on=chosen_on)
     else:
         model = _with_choices(model, examples)
@@ -83,6 +86,24 @@ def _with_choices(model: Model, examples: Examples) -> Model:
     return model
 
 
+def _with_families(model: Model, training: Dataset, how: Training, as_in: Manifest | None) -> Model:
+    assert training.signal
+    dropped = (
+        [name for name in as_in.columns.optional if name in training.signal.features]
+        if as_in
+        else unhelpful_features(model, training)
+    )
+    if not dropped:
+        return model
+    model = replace(model, chain=Chain.fit(training.inputs.drop(columns=dropped), how))
+    kept = families(features_of(training.signal), model.chain.features)
+    return (
+        model
+        if as_in
+        else _noting(model, f"Other recordings are answered best by only these features: {listed(kept)}.")
+    )
+
+
 def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
     """Drop the inputs that have no feature left, so that a device is no longer asked for them.
 
@@ -95,8 +116,8 @@ def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
     forest = new_forest(model.settings, model.chain, n_jobs=model.settings.n_jobs, random_state=0)
     selector = OOBFeatureSelector(forest).fit(X, y)
     kept = set(np.array(model.chain.sources, object)[selector.get_support()])
-    dropped = [name for name in training.inputs if name not in kept]
-    chain = Chain.fit(training.inputs.drop(columns=dropped), how)
+    dropped = [name for name in training.inputs if name in model.chain.sources and name not in kept]
+    chain = Chain.fit(training.inputs[[name for name in training.inputs if name in kept]], how)
     model = replace(model, chain=chain, curves={"Features kept by elimination": selector.curve_})
     return _noting(model, f"Elimination dropped {listed(dropped)}.") if dropped else model
 
@@ -104,11 +125,10 @@ def _eliminated(model: Model, training: Dataset, how: Training) -> Model:
 def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
     """What would make a first version's score better than its answers will be."""
     settings, some = model.settings, thinned(len(y), _SCREENED_ROWS)
+    sent = training.inputs.drop(columns=training.signal.features if training.signal else [], errors="ignore")
     told: dict[str, list[str]] = {}
     for name, cells in (
-        training.inputs.iloc[some].items()
-        if len(y) >= 20 and not training.window and len(model.labels) != 1
-        else ()
+        sent.iloc[some].items() if len(y) >= 20 and not training.window and len(model.labels) != 1 else ()
     ):
         if what := model.kind.leak(cells, y[some], model.labels):
             told.setdefault(what, []).append(name)

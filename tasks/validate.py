@@ -15,7 +15,7 @@ from regrow.preprocessing.names import aliases
 from regrow.preprocessing.survey import holds_numbers
 from regrow.schemas import rows as schemas
 from regrow.schemas.facts import Columns
-from regrow.schemas.settings import Settings, fingerprint
+from regrow.schemas.settings import FLAW, fingerprint
 from regrow.stages.lags import input_name
 from regrow.store.change import Change, Move, to_try
 from regrow.store.snapshot import Snapshot
@@ -40,7 +40,7 @@ def validate(snapshot: Snapshot, file: File, table: pd.DataFrame, columns: Colum
     settings, name, times = snapshot.settings, file.path.name, _times(snapshot, file, table)
     known = set(snapshot.classes[snapshot.rows["state"] != "withdrawn"].unique())
     kind_of(settings).check_targets(table[settings.target], known, settings, name)
-    reasons = _reasons(table, times, columns, settings)
+    reasons = _reasons(table, times, columns, snapshot)
     notices = list(_unfamiliar(snapshot, table[reasons == ""], columns))
     if strangers := new_columns(snapshot, table):
         notices.append(f"the column {listed(strangers)} is new. To use it, name it in the setting `keep`.")
@@ -58,10 +58,7 @@ def reconsider(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change:
         return Change()
     rows = snapshot.rows
     reasons = np.concatenate(
-        [
-            _reasons(raw, rows["time"].to_numpy()[raw.index], columns, snapshot.settings)
-            for raw in snapshot.raw(ids)
-        ]
+        [_reasons(raw, rows["time"].to_numpy()[raw.index], columns, snapshot) for raw in snapshot.raw(ids)]
     )
     invalid, was_invalid = reasons != "", (rows["state"].iloc[ids] == "quarantined").to_numpy()
     moves = [to_try(ids[was_invalid & ~invalid]), Move(ids[invalid], "quarantined", reason=reasons[invalid])]
@@ -102,14 +99,16 @@ def quarantine_notes(snapshot: Snapshot, ids: np.ndarray, out_of: int) -> Change
     return Change(notices=notices)
 
 
-def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, settings: Settings) -> np.ndarray:
+def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, snapshot: Snapshot) -> np.ndarray:
     """A gap is NaN and a typo is infinite, so that filling gaps does not excuse typos."""
+    settings, made = snapshot.settings, _made(snapshot)
     raw, as_text = raw.reset_index(drop=True), kind_of(settings).text_columns(settings)
     numbers = [*columns.numbers, *({settings.target} - set(as_text))]
     texts = [*columns.texts, *filter(None, [settings.group]), *as_text]
     numbers, texts = (
         [name for name in each if name in raw or name not in columns.later] for each in (numbers, texts)
     )
+    numbers = [name for name in numbers if name not in made]
     cells = typed(raw, numbers, texts, settings.missing_markers)
     typos = {name: mistyped(raw[name]) for name in [*numbers, settings.time] if name in raw}
     for name in [name for name in numbers if name in typos and typos[name].any()]:
@@ -118,6 +117,7 @@ def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, settings: S
         cells[name] = cells[name].mask(cells[name] == "")
     if settings.time:
         cells[settings.time] = times
+    flaws = raw[FLAW].to_numpy(object) if settings.signal.column else np.full(len(raw), "")
     failures = schemas.failing_cells(schemas.row_schema(cells, columns, settings, LARGEST), cells)
     reasons = np.full(len(raw), "", object)
     for name, rows in failures.groupby("column", sort=False)["row"]:
@@ -126,7 +126,13 @@ def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, settings: S
         if name in typos:
             what[typos[name][bad]] = "not a time" if name == settings.time else "not a number"
         reasons[bad] += np.where(reasons[bad] == "", "", "; ").astype(object) + f"{name}: " + what
+    reasons[flaws != ""] = f"{settings.signal.column}: " + flaws[flaws != ""].astype(object)
     return reasons
+
+
+def _made(snapshot: Snapshot) -> set[str]:
+    """A window's features need no checks of their own: they are sound unless its recording has a flaw."""
+    return set(snapshot.survey.signal.features if snapshot.survey.signal else [])
 
 
 def _unfamiliar(snapshot: Snapshot, raw: pd.DataFrame, columns: Columns) -> Iterator[str]:
@@ -135,7 +141,9 @@ def _unfamiliar(snapshot: Snapshot, raw: pd.DataFrame, columns: Columns) -> Iter
         return
     # In a forecast, a column is described by its latest lag.
     column_of = {
-        input_name(name, 0) if published.window else name: name for name in columns.names if name in raw
+        input_name(name, 0) if published.window else name: name
+        for name in set(columns.names) - _made(snapshot)
+        if name in raw
     }
     numbers, texts = (
         [each.model_copy(update={"name": column_of[each.name]}) for each in inputs if each.name in column_of]

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from regrow.errors import InputError
@@ -11,6 +12,7 @@ from regrow.report import discovery as words
 from regrow.sampling import thinned
 from regrow.schemas.catalog import InboxFile
 from regrow.schemas.verdict import Alert, Outcome
+from regrow.signals.formats import has_own_format
 from regrow.store.discovered import Memory, next_directory, remember
 from regrow.store.folder import DamagedFile
 from regrow.store.inbox import is_complete
@@ -23,15 +25,19 @@ _REMEMBERED, _SHARED = 200, 3  # rows of each group; of those, that make a later
 
 def watch(snapshot: Snapshot, directory: Path, files: dict[str, InboxFile], memory: Memory) -> Outcome:
     folder, outcome = snapshot.folder, Outcome(model=str(snapshot.folder.path))
-    files = _checked(snapshot, directory, files, memory)
+    is_signal = snapshot.settings.signal.column
+    recordings = {name: each for name, each in files.items() if is_signal and has_own_format(Path(name))}
+    files = _checked(
+        snapshot, directory, {name: each for name, each in files.items() if name not in recordings}, memory
+    )
     for name, seen in files.items():
         if seen.error and seen != memory.files.get(name):
             outcome.errors.append(seen.error)
             outcome.alerts.append(Alert(name="file.unusable", text=seen.error))
-    memory = memory.model_copy(update={"version": folder.version, "files": files})
+    memory = memory.model_copy(update={"version": folder.version, "files": files | recordings})
     if latest := _latest(files):
         searched = look(snapshot, [directory / name for name in latest], snapshot.settings.files)
-        groups = _named(searched.found.answers, latest, memory)
+        groups = _named(searched.found.answers, memory)
         fresh, drifted = (
             [name for name in groups if name not in memory.groups],
             len(searched.found.drifted) > 0,
@@ -62,8 +68,8 @@ def _checked(
     same_version, due = memory.version == snapshot.folder.version, _latest(files)
     for name, seen in files.items():
         known = memory.files.get(name)
-        if name not in due or (known and same_version and known.model_copy(update={"error": None}) == seen):
-            checked[name] = known or seen
+        if name not in due or (same_version and known == seen):
+            checked[name] = seen
         elif is_complete(directory / name, seen):
             try:
                 sum(1 for _ in predictor.read(directory / name))
@@ -84,16 +90,13 @@ def _latest(files: dict[str, InboxFile]) -> list[str]:
     return names[-max(min((sizes <= _MOST_BYTES).sum(), _MOST_FILES), 1) :]
 
 
-def _named(answers: pd.DataFrame, files: list[str], memory: Memory) -> dict[str, list[tuple[str, int]]]:
+def _named(answers: pd.DataFrame, memory: Memory) -> dict[str, list[int]]:
     """Each group's name, with some of its rows. It keeps the name under which its rows were told of."""
-    rows = answers[answers["group"] >= 0]
-    places = pd.MultiIndex.from_arrays([pd.Index(files)[rows["file"]], rows["line"]])
-    group_of = pd.Series(rows["group"].to_numpy(), places)
-    named: dict[str, list[tuple[str, int]]] = {}
+    group_of = answers[answers["group"] >= 0].set_index("digest")["group"]
+    named: dict[str, list[int]] = {}
     earlier = {
-        name: group_of[group_of.index.isin(known)].value_counts()
+        name: group_of[group_of.index.isin(np.array(known, np.uint64))].value_counts()
         for name, known in memory.groups.items()
-        if known
     }
     for group, own in group_of.groupby(group_of):
         shared = {name: counts.get(group, 0) for name, counts in earlier.items() if name not in named}

@@ -26,8 +26,11 @@ def digits_of(values: np.ndarray) -> int:
     >>> digits_of(np.array([120.5, 0.003, 0.0]))
     4
     """
-    mantissas = (f"{value:.14e}".partition("e")[0] for value in np.abs(values[thinned(len(values), 100)]))
-    return max((len(each.rstrip("0")) - 1 for each in mantissas), default=0)
+    most = 0
+    for value in np.abs(values[thinned(len(values), 100)]).tolist():
+        if (most := max(most, len(f"{value:.14e}".partition("e")[0].rstrip("0")) - 1)) == 15:
+            break
+    return most
 
 
 def discrete_values(values: np.ndarray) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.recordings import pooled, worst_flaw
 from regrow.delivery.watch import Past, Sensors, Watch, add_note
+from regrow.errors import InputError
 from regrow.export.runtime import open_session
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.cells import require_columns, typed
 from regrow.preprocessing.names import aliases, under_every_name
 from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Inputs
+from regrow.schemas.settings import FLAW
+from regrow.signals.formats import has_own_format
+from regrow.signals.front import sent_numbers
+from regrow.signals.windows import Featurer, Index, NotAnIndex
 from regrow.stages.base import Departure, with_columns, with_numbers
 from regrow.stages.chain import Chain
 from regrow.stages.history import as_recorded
@@ -26,11 +33,12 @@ from regrow.stages.inputs import graph_inputs, narrowed
 from regrow.stages.lags import SERIES, TIME, Lags, column_behind
 from regrow.store.folder import ModelFolder
 from regrow.store.settings_file import read_settings
+from regrow.store.versions import for_rows
 from regrow.tables.cells import to_text, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks, read_table
 
-_SHARE = 4096  # rows
+_SHARE, _RECORDINGS = 4096, 64  # rows
 
 
 def run_onnx(model: bytes, readings: Readings, inputs: Inputs) -> dict[str, np.ndarray]:
@@ -63,19 +71,37 @@ class Chunk(NamedTuple):
     whole: np.ndarray  # in a forecast, whether the row's window has no gap
     sent: Readings  # as the graph is fed
     order: np.ndarray | None = None  # of time, where the file has another
+    # Of an index of recordings: their windows, the place of each one's row, and each row's flaw.
+    windows: "Chunk | None" = None
+    owners: np.ndarray = np.empty(0, int)
+    flaws: np.ndarray = np.empty(0, object)
 
-    def at(self, place: int) -> "Chunk":
-        one = slice(place, place + 1)
-        return Chunk(self.raw.iloc[one], self.own, self.inputs.iloc[one], self.whole[one], self.sent.at(one))
+    def at(self, places: np.ndarray) -> "Chunk":
+        chunk = Chunk(
+            self.raw.iloc[places],
+            self.own,
+            self.inputs.iloc[places],
+            self.whole[places],
+            self.sent.at(places),
+        )
+        if self.windows is None:
+            return chunk
+        theirs = np.flatnonzero(np.isin(self.owners, places))
+        return chunk._replace(
+            windows=self.windows.at(theirs),
+            owners=places.searchsorted(self.owners[theirs]),
+            flaws=self.flaws[places],
+        )
 
 
 class Predictor:
     def __init__(self, folder: ModelFolder, options: ReadOptions, version: int | None = None) -> None:
         self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self.chain = kind_of(self.manifest.settings), Chain.of(self.manifest)
-        self.rename = self.manifest.settings.rename | read_settings(folder.settings_path).rename
+        self.settings = read_settings(folder.settings_path).model_copy(update={"files": options})
+        self.rename = self.manifest.settings.rename | self.settings.rename
         self.repairs: Counter[str] = Counter()  # over all the rows answered so far
-        self.session = Session(folder.read("model.onnx", version), self.manifest)
+        self.session = Session(folder.read(for_rows(self.manifest), version), self.manifest)
         self._past, self._watch, self.sensors = Past(), Watch(), Sensors(self.manifest.model_dump())
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
@@ -87,6 +113,15 @@ class Predictor:
         if manifest.window:
             numbers, texts = (list(dict.fromkeys(map(column_behind, names))) for names in (numbers, texts))
             needed += filter(None, [recipe.time, recipe.group])
+        if signal := manifest.signal:
+            if has_own_format(path):
+                raise NotAnIndex(
+                    f"{path} is a recording. Give an index that names it in the column {signal.column!r}."
+                )
+            numbers, needed = (
+                sent_numbers(signal, manifest),
+                [*needed, signal.column, *filter(None, [signal.speed])],
+            )
         as_numbers = {*numbers, recipe.target} - set(self.kind.text_columns(recipe))
         expected = [*numbers, *texts, recipe.target, *needed]
         as_numbers = set(aliases(as_numbers, self.rename))
@@ -97,12 +132,50 @@ class Predictor:
         own, raws = list(first), (under_every_name(raw, self.rename) for raw in chain([first], raws))
         for raw, order in self._in_pieces(raws):
             require_columns(raw, [*needed, *numbers, *texts], path)
+            if manifest.signal:
+                yield from (self._recordings(Index(part, path), own) for part in _in_parts(raw, _RECORDINGS))
+                continue
             inputs, whole = typed(raw, numbers, texts, recipe.missing_markers), np.ones(len(raw), bool)
             if window := manifest.window:
                 series = pd.factorize(to_text(raw[recipe.group]))[0] if recipe.group else np.zeros(len(raw))
                 placed = with_columns(inputs, {TIME: self.times(raw), SERIES: series})
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
             yield Chunk(raw, own, inputs, whole, self._with_past(raw, inputs, order), order)
+
+    @cached_property
+    def _featurer(self) -> Featurer:
+        assert self.manifest.signal
+        return Featurer(self.manifest.signal, self.settings)
+
+    def _recordings(self, index: Index, own: list[str]) -> Chunk:
+        """A recording's own inputs are its windows' medians."""
+        if index.table.empty:
+            raise InputError(f"{index.path} names no recording. Add rows.")
+        manifest, (table, owners) = self.manifest, self._featurer.windows(index)
+        numbers, texts = (
+            [each.name for each in inputs] for inputs in (manifest.numeric_inputs, manifest.text_inputs)
+        )
+        inputs = typed(table, numbers, texts, manifest.settings.missing_markers)
+        windows = Chunk(index.table.iloc[owners], own, inputs, np.ones(len(table), bool), Readings(inputs))
+        members = _starts(owners)
+        medians = np.concatenate(
+            [pooled({"X": each})["X"] for each in np.split(inputs[numbers].to_numpy(), members)]
+        )
+        usual = with_numbers(inputs.iloc[np.append(0, members)], numbers, medians)
+        flaws = np.array(
+            [worst_flaw(each) for each in np.split(table[FLAW].to_numpy(object), members)], object
+        )
+        return Chunk(
+            index.table, own, usual, np.ones(len(usual), bool), Readings(usual), None, windows, owners, flaws
+        )
+
+    def _outputs(self, chunk: Chunk) -> dict[str, np.ndarray]:
+        if chunk.windows is None:
+            return self.session.run(chunk.sent)
+        outputs = self.session.run(chunk.windows.sent)
+        parts = zip(*(np.split(each, _starts(chunk.owners)) for each in outputs.values()), strict=True)
+        found = [pooled(dict(zip(outputs, each, strict=True))) for each in parts]
+        return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
 
     def _in_pieces(self, raws: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, np.ndarray | None]]:
         """Under `history`, a file that is not in the order of time is read whole, with that order."""
@@ -133,10 +206,11 @@ class Predictor:
         # In a forecast, the file's target is the past, not what the answer should have been.
         has_target = manifest.settings.target in raw and not manifest.window
         actual = self.kind.actual(raw, manifest).to_numpy() if has_target else None
-        columns = self.kind.predictions(self.session.run(chunk.sent), manifest, actual)
+        columns = self.kind.predictions(self._outputs(chunk), manifest, actual)
+        flawed = chunk.flaws != "" if manifest.signal else np.zeros(len(raw), bool)
         if manifest.labels:
             columns |= self._watched(
-                chunk, np.asarray(columns["prediction"], object), columns["unknown"], self.sensors
+                chunk, np.asarray(columns["prediction"], object), columns["unknown"] | flawed, self.sensors
             )
         if window := manifest.window:
             due = self.times(raw) + window.step * window.horizon
@@ -144,6 +218,11 @@ class Predictor:
             dates = due if is_number else pd.to_datetime(due, unit="s").astype("str").fillna("")
             columns["prediction_for"] = dates
         found = self.chain.departures(chunk.inputs)
+        if signal := manifest.signal:
+            found = [each for each in found if each.column not in signal.features]
+            notes = np.asarray(columns.get("faulty_sensors", [""] * len(raw)), object).copy()
+            add_note(notes, flawed, f"{signal.column}: " + chunk.flaws[flawed])
+            columns["faulty_sensors"] = pd.array(notes, "str")
         self.repairs.update({f"{each.column}: {each.what}": int(each.rows.sum()) for each in found})
         columns["repairs"] = pd.array(_repair_notes(found, len(raw)), "str")
         return pd.DataFrame(columns, index=raw.index)
@@ -188,6 +267,15 @@ class Predictor:
     def times(self, raw: pd.DataFrame) -> np.ndarray:
         name = self.manifest.settings.time
         return to_times(raw[name], self.options.day_first) if name in raw else np.full(len(raw), np.nan)
+
+
+def _starts(owners: np.ndarray) -> np.ndarray:
+    """Where each recording's windows begin, from the second on."""
+    return np.flatnonzero(np.diff(owners)) + 1
+
+
+def _in_parts(table: pd.DataFrame, most: int) -> Iterator[pd.DataFrame]:
+    return (table.iloc[first : first + most] for first in range(0, max(len(table), 1), most))
 
 
 def _repair_notes(found: list[Departure], count: int) -> np.ndarray:

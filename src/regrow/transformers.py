@@ -122,7 +122,8 @@ class RelationFeatures(StageTransformer):
 class HistoryFeatures(StageTransformer):
     """Adds each column's mean and standard deviation over the row and those just above it.
 
-    The rows of each call must be one series, oldest first. Its first rows have shorter windows.
+    The rows of each call must be one series, oldest first. Its first rows have shorter windows. In a mean
+    or a deviation, a reading counts as no further out than 256 times its column's usual range.
 
     Parameters
     ----------

@@ -218,7 +218,11 @@ def test_the_runner_stands_alone_on_python_3_9():
     tree = ast.parse(runner_script(), feature_version=(3, 9))
     modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     modules += [name.name for node in ast.walk(tree) if isinstance(node, ast.Import) for name in node.names]
-    assert {name.split(".")[0] for name in modules} - sys.stdlib_module_names == {"numpy", "onnxruntime"}
+    assert {name.split(".")[0] for name in modules} - sys.stdlib_module_names == {
+        "numpy",
+        "onnxruntime",
+        "soundfile",
+    }
 
 
 def test_the_runner_turns_telemetry_off(deliver):

@@ -7,7 +7,8 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from regrow.delivery.runner import Runner, Sensors
+from regrow.delivery.runner import Runner
+from regrow.delivery.watch import Sensors
 from regrow.flows.discover import discover
 from tests.plant import SENSORS, Plant, coded, curve, first_rows, rows, stack
 
@@ -92,7 +93,8 @@ def test_the_graphs_distance_is_the_monitors(plant):
     )
     for number, table in enumerate((modes(600, 0).drop(columns="fault"), wide)):
         plant.model = plant.home / f"model{number}"
-        plant.train(table, "--normal", "normal")
+        table.iloc[::20, 1] = np.nan  # so that a gap there does not make a row unknown by itself
+        plant.train(table, "--normal", "normal", "--set", "missing=fill")
         manifest = plant.manifest
         X = 1.01 * table[manifest.features][::7].to_numpy(np.float32)
         X[::3, 1] = np.nan
@@ -104,10 +106,37 @@ def test_the_graphs_distance_is_the_monitors(plant):
 
 
 def test_a_missing_sensor_is_no_broken_relation(plant):
-    table = rows("normal", 1500).assign(s1=lambda table: (table.s0 + table.s1 / 50).round(4))
-    plant.train(table[:1000], "--normal", "normal")
-    answers = plant.predict(table[1000:].assign(s1=np.nan))
-    assert answers["alarm"].mean() < 0.02 and (answers["faulty_sensors"] == "s1: missing").all()
+    table = stack([rows("gear"), rows("normal", 1500)]).assign(
+        s5=lambda rows: (rows.s4 + rows.s5 / 50).round(4)
+    )
+    plant.train(table[:-500], "--normal", "normal")
+    answers = plant.predict(table[-500:].assign(s5=np.nan))
+    assert answers["alarm"].mean() < 0.02 and (answers["faulty_sensors"] == "s5: missing").all()
+
+
+def test_a_dead_sensor_does_not_silence_a_monitor(monitor):
+    for value in (np.nan, 0.1):
+        assert monitor.predict(rows("gear", 50, seed=1).assign(s1=value))["alarm"][10:].all()
+
+
+def test_a_few_rows_promise_no_budget(plant):
+    assert (
+        "25 rows cannot show that it keeps to 1%" in plant.train(rows("normal", 25), "--normal", "normal").out
+    )
+    unlabelled = rows("normal", seed=1).drop(columns="fault")
+    assert "`regrow train FILE --normal normal`" in plant.update(unlabelled, status=2).err
+    assert "from 175 rows" in plant.train(unlabelled, "--normal", "normal").out
+
+
+def test_the_change_from_one_known_class_to_another_is_no_new_fault(plant):
+    plant.train(first_rows(600), "--normal", "normal", "--set", "history=20")
+    table = stream(*((name, 200) for name in ("normal", "gear", "normal", "bearing", "gear", "normal")))
+    assert "proposes no new fault" in discovered(plant, table)[0]
+
+
+def test_a_long_fault_after_a_few_healthy_rows_is_no_drift(monitor):
+    said, _ = discovered(monitor, stream(("normal", 30), ("gear", 900)))
+    assert "unknown_1: " in said and "drifted" not in said
 
 
 def test_a_monitor_is_refused_where_it_would_mislead(plant):
@@ -116,6 +145,9 @@ def test_a_monitor_is_refused_where_it_would_mislead(plant):
 
     assert "--normal LABEL trains a monitor" in plant.train(rows("normal"), status=2).err
     assert "has no column 'fault'" in refusal(first_rows().rename(columns={"fault": "state"}))
+    assert "Did you mean 'falt'?" in refusal(
+        first_rows().replace("normal", "good").rename(columns={"fault": "falt"})
+    )
     assert "A monitor needs 20" in refusal(rows("normal", 15))
     assert "a column of numbers" in refusal(coded().drop(columns=["rating", "fault"]))
     swinging = rows("normal", 500)
@@ -169,3 +201,15 @@ def test_a_watched_folder_tells_of_each_group_once(monitor):
     assert alerts("5.csv", ("bearing", 90)) == [("group.discovered", "unknown_2")]
     found = pd.read_csv(monitor.model / "discovered/2/rows.csv")
     assert found["proposal"].value_counts().to_dict() == {"unknown_2": 90, "unknown_1": 35}
+
+
+def test_a_watched_file_may_be_overwritten_and_a_column_renamed(monitor):
+    folder = monitor.model / "unlabelled"
+    folder.mkdir()
+    monitor.edit("rename = {}", 'rename = {s0 = "heat"}')
+    monitor.save(stream(("normal", 50)).drop(columns="fault"), folder / "old.csv")
+    for number, fault in enumerate(("gear", "bearing"), 1):
+        table = stream(("normal", 300), (fault, 80)).drop(columns="fault").rename(columns={"s0": "heat"})
+        monitor.save(table, folder / "today.csv")
+        assert f"unknown_{number}: 8" in monitor.run("discover").out
+    assert pd.read_csv(monitor.model / "discovered/2/rows.csv")["heat"].median() > 8

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import scipy
 
 from regrow.alarms.margins import across_folds
 from regrow.alarms.modes import cuts
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _CLEAR_GAIN = 0.3  # in the log likelihood of an unseen row
 _RIDGES = 10.0 ** np.arange(-5, 1)
 _TAIL = 10  # degrees of freedom; a likelihood with normal tails would be decided by a few odd rows
-_MOST_AXES, _FOLDS = 128, 5
+_MOST_AXES, _TOO_WIDE_FOR_ALL, _FOLDS = 128, 512, 5
 
 
 class _Fitted(NamedTuple):
@@ -57,8 +58,10 @@ def fit_monitor(
         distances[np.flatnonzero(trains)[chosen == number]] = own * factor
         packed.append(mode._replace(gains=mode.gains * factor, rest=mode.rest * factor).packed())
     distances[~trains] = np.min([Mode.unpacked(each).measure(X[~trains])[0] for each in packed], axis=0)
-    alarms = across_folds(distances, folds, lambda others, _: _limit(others, rate))
-    return Monitor(modes=packed, limit=_limit(distances, rate), usual=np.quantile(distances, 0.9)), alarms
+    alarms = across_folds(distances, folds, lambda others, _: _limit(others, rate, X.shape[1]))
+    return Monitor(
+        modes=packed, limit=_limit(distances, rate, X.shape[1]), usual=np.quantile(distances, 0.9)
+    ), alarms
 
 
 def add_distance(graph: "Graph", monitor: Monitor, numbers: str, missing: str) -> str:
@@ -89,12 +92,12 @@ def _resolution(column: NumberInput) -> float:
     return 0 if column.precision is None else 10.0**-column.precision / (3 if column.precision else 20)
 
 
-def _limit(distances: np.ndarray, rate: float) -> float:
-    """Too few rows cannot promise the rate, so their greatest distance is raised, along their tail."""
-    ordered, alarms = np.sort(distances), rate * (len(distances) + 1)
-    tail = ordered[-max(len(ordered) // 10, 5) :]
-    beyond = max(-np.log(alarms), 0) * (tail.mean() - tail[0])
-    return float(max(1.002 * (ordered[-max(int(alarms), 1)] + beyond), 1))
+def _limit(distances: np.ndarray, rate: float, sensors: int) -> float:
+    """With too few rows to show the rate, it is at least what normal readings would call for."""
+    alarms, freedom = rate * (len(distances) + 1), max(len(distances) - sensors, len(distances) // 2, 2)
+    middle, far = scipy.special.fdtri(sensors, freedom, [0.5, 1 - rate])
+    least = 1 if alarms >= 1 else np.median(distances) * far / middle
+    return float(max(1.002 * np.sort(distances)[-max(int(alarms), 1)] / min(alarms, 1) ** 0.2, least, 1))
 
 
 def _main_directions(X: np.ndarray, least: np.ndarray) -> np.ndarray:
@@ -142,16 +145,18 @@ def _normals(X: np.ndarray, least: np.ndarray) -> list[Mode]:
 
 
 def _axes(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Variances, rising, and their axes. A very wide table keeps only its main ones."""
-    if Z.shape[1] > _MOST_AXES:
+    """Variances, rising, and their axes. A wide table keeps only its main ones."""
+    kept = Z.shape[1] if Z.shape[1] <= _MOST_AXES else _MOST_AXES // 2
+    if Z.shape[1] > _TOO_WIDE_FOR_ALL:
         from sklearn.utils.extmath import randomized_svd
 
-        lengths, axes = randomized_svd(Z, _MOST_AXES // 2, n_iter=2, random_state=0)[1:]
-        missing = _MOST_AXES // 2 - len(lengths)  # with few rows; every mode must have as many axes
+        lengths, axes = randomized_svd(Z, kept, n_iter=2, random_state=0)[1:]
+        missing = kept - len(lengths)  # with few rows; every mode must have as many axes
         return np.pad(lengths[::-1] ** 2 / len(Z), (missing, 0)), np.pad(axes[::-1].T, ((0, 0), (missing, 0)))
     covariance = Z.T @ Z / len(Z)
     np.fill_diagonal(covariance, 1)  # for a sensor that has moved less than it can resolve
-    return np.linalg.eigh(covariance)
+    variances, axes = np.linalg.eigh(covariance)
+    return variances[-kept:], axes[:, -kept:]
 
 
 def _log_height(mode: Mode) -> float:

@@ -11,7 +11,7 @@ from regrow.schemas.dataset import Readings
 _ROWS, MOST_SENSORS, _CELLS_AT_ONCE = 500, 64, 2**20
 _SAFE_SUPPORT, _FEWEST_ROWS = 0.5, 8
 _MATTERS = 0.3  # of one class's safe answers, changed by a gap
-_USUAL_GAPS = 0.01  # of the training rows; with more, the forest has learned what a gap means
+USUAL_GAPS = 0.01  # of the training rows; with more, the forest has learned what a gap means
 _SHORTEST_FREEZE, _LONGER = 10, 3  # rows; times the longest run in training
 
 
@@ -33,7 +33,7 @@ def reliance(
     weights = pd.Series(0.0, gaps.index)
     safe = votes(readings)[np.arange(len(y)), y] >= _SAFE_SUPPORT
     sizes = np.bincount(y, safe, 1).clip(_FEWEST_ROWS)
-    probed = gaps.index[gaps <= _USUAL_GAPS][: MOST_SENSORS if len(y) else 0]
+    probed = gaps.index[gaps <= USUAL_GAPS][: MOST_SENSORS if len(y) else 0]
     at_once = max(_CELLS_AT_ONCE // max(readings.table.size, 1), 1)
     for first in range(0, len(probed), at_once):
         names = probed[first : first + at_once]

@@ -24,6 +24,9 @@ def show_forest(
     forest: Any, chain: Chain, manifest: Manifest, tree: int, depth: int, usual: np.ndarray | None
 ) -> None:
     """`usual` is a sample of features, from which rules that are cut short take their outcome."""
+    if len(manifest.labels) == 1:
+        say(f"Version {manifest.version} is a monitor, with no rules. Give a FILE to explain a row.")
+        return
     if tree > manifest.settings.n_estimators:
         raise InputError(f"The forest has only {manifest.settings.n_estimators} trees. Lower --tree.")
     shares = chain.by_input(forest.feature_importances_).nlargest(_MOST_IMPORTANCES)
@@ -57,6 +60,8 @@ def show_row(
         say(f"Repairs: {answer['repairs']}")
     if answer.get("off_readings"):
         say(f"Unlike healthy running: {answer['off_readings']}.")
+    if len(manifest.labels) == 1:
+        return
     reasons, form = (
         row_reasons(forest, chain.transform(row.sent), usual),
         "{:+.1%}" if manifest.labels else "{:+.4g}",
@@ -79,7 +84,7 @@ def _row(predictor: Predictor, path: Path, number: int) -> Chunk:
     passed = 0
     for chunk in predictor.read(path):
         if number <= passed + len(chunk.raw):
-            return chunk.at(number - passed - 1)
+            return chunk.at(np.array([number - passed - 1]))
         passed += len(chunk.raw)
     raise InputError(f"{path} has only {counted(passed, 'row')}. Lower --row.")
 

@@ -11,7 +11,8 @@ _MOST_CLASSES_IN_A_MATRIX = 30
 SCORES = {
     "accuracy": ("accuracy", ".2%"),
     "balanced_accuracy": ("balanced accuracy", ".2%"),
-    "false_alarms": ("healthy rows called a fault", ".2%"),
+    "window_accuracy": ("accuracy by window", ".2%"),
+    "false_alarms": ("healthy rows that raise an alarm", ".2%"),
     "rmse": ("RMSE", ".4g"),
     "mae": ("mean absolute error", ".4g"),
     "r2": ("R2", ".4f"),
@@ -35,7 +36,7 @@ def show_status(status: Mapping[str, Any]) -> None:
             say(f"Classes:  {listed(status['classes'], 30)}")
         if status["unproven"]:
             say(f"Unproven: {listed(status['unproven'], 30)}")
-        say(f"Features: {listed(status['features'], 12)}")
+        say(f"Features: {listed(status['features'], 12) or 'those of the recordings'}")
         say(f"ONNX:     {status['onnx']}")
         say(f"Report:   {status['report']}")
     else:

@@ -33,6 +33,9 @@ def train(
     normal: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The healthy label: hold false alarms to a budget.")
     ] = None,
+    signal: Annotated[
+        str | None, typer.Option(metavar="COL", help="Names each row's recording, relative to FILE.")
+    ] = None,
     holdout: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
@@ -56,6 +59,7 @@ def train(
         group=group,
         time=time,
         normal=normal,
+        signal=signal,
         holdout=holdout and absolute(holdout),
         settings=settings,
         dry_run=dry_run,

@@ -12,15 +12,12 @@ import csv
 import hashlib
 import json
 import logging
-import math
 import os
-import re
 import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, timezone
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,89 +26,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when onnxruntime is 
 import numpy as np
 import onnxruntime
 
-from regrow.delivery.watch import Past, Sensors, Watch
+from regrow.delivery.model import Model, Row
+from regrow.delivery.watch import Past, Watch
 
 onnxruntime.disable_telemetry_events()
 log = logging.getLogger("regrow.runner")
 
 POINTER = "current.json"
 MODEL, MANIFEST, CASES, CHECKSUMS = "model.onnx", "manifest.json", "test_cases.json", "checksums.json"
-GAP_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 
-Row = Mapping[str, Any]
 Files = dict[str, bytes]
 
 
 class DeliveryError(RuntimeError):
     """What was delivered cannot be used."""
-
-
-class Model:
-    """One version, loaded."""
-
-    def __init__(self, content: bytes, manifest: Row, threads: int = 1) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3  # errors only
-        self.session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        self.manifest, self.sensors = manifest, Sensors(manifest)
-        self.places = {label: place for place, label in enumerate(manifest.get("labels", []))}
-        self.names = [output.name for output in self.session.get_outputs()]
-
-    def outputs(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
-        """The graph's own outputs, for consecutive rows of one machine."""
-        blank = np.full(len(rows), np.nan)
-        return self._run(rows, self._numbers(rows), Past(), np.zeros(len(rows)), blank)
-
-    def _numbers(self, rows: Sequence[Row]) -> np.ndarray:
-        return _matrix(rows, self.manifest["numeric_inputs"], _number, "float64")
-
-    def _narrowed(self, X: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):  # the graph clips what float32 cannot hold
-            return X.astype(self.manifest["input_type"])
-
-    def _run(
-        self, rows: Sequence[Row], X: np.ndarray, past: Past, machines: np.ndarray, times: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        span, texts = self.manifest.get("history"), self.manifest["text_inputs"]
-        X, windows = past.windows(self.sensors.names, X, machines, times, span)
-        feed = {"windows": windows} if span else {}
-        if self.sensors.names:
-            feed["X"] = self._narrowed(X if span else X[windows[:, 1]])
-        if texts:
-            feed["X_text"] = np.full((len(X), len(texts)), "", object)
-            feed["X_text"][windows[:, 1] if span else slice(None)] = _matrix(rows, texts, _text, "object")
-        return dict(zip(self.names, self.session.run(None, feed)))  # noqa: B905
-
-    def answers(self, rows: Sequence[Row], past: Past, watch: Watch) -> dict[str, list[Any]]:
-        """The answers, column by column."""
-        manifest, settings = self.manifest, self.manifest.get("settings", {})
-        if rename := settings.get("rename"):
-            rows = [_under_every_name(row, rename) for row in rows]
-        X = self._numbers(rows)
-        machines, stamps = (
-            np.array([_text(row.get(settings.get(role))) for row in rows]) for role in ("group", "time")
-        )
-        times = np.array([_seconds(stamp) for stamp in stamps.tolist()])
-        if manifest.get("history") and len(unread := stamps[np.isnan(times) & (stamps != "")]):
-            raise ValueError(
-                f"The time {unread.tolist()[0]!r} in {settings['time']!r} cannot be read. "
-                "Send a datetime, a number, or text such as 2024-01-31 08:00:00."
-            )
-        outputs = self._run(rows, X, past, machines, times)
-        if "label" not in outputs:
-            return {name: outputs[name].tolist() for name in ("prediction", "lower", "upper")}
-        labels, threshold, X = outputs["label"], manifest["novelty_threshold"], self._narrowed(X)
-        unknown = outputs["novelty"].astype(np.float64) > (math.inf if threshold is None else threshold)
-        for marker in settings.get("missing_markers", []):
-            X = np.where(np.array(marker, X.dtype) == X, np.nan, X)
-        confidence = outputs["probabilities"][np.arange(len(rows)), [self.places[each] for each in labels]]
-        found = {
-            "prediction": labels,
-            "confidence": confidence,
-            **watch.answers(self.sensors, X, labels, unknown, machines, stamps),
-        }
-        return {name: values.tolist() for name, values in found.items()}
 
 
 class Runner:
@@ -242,54 +170,6 @@ def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
     return found.shape == expected.shape and np.allclose(found, expected, relative, absolute)
 
 
-def _under_every_name(row: Row, rename: Mapping[str, str]) -> Row:
-    """A device need not learn a column's new name at the very moment that the model does."""
-    found = dict(row)
-    for old, new in list(rename.items()) * len(rename):
-        if old in found or new in found:
-            found[new] = found[old] = found[new if new in found else old]
-    return found
-
-
-def _matrix(
-    rows: Sequence[Row], inputs: Sequence[Row], parse: Callable[[Any], Any], dtype: str
-) -> np.ndarray:
-    matrix = np.empty((len(rows), len(inputs)), dtype)
-    for place, each in enumerate(inputs):
-        name = each["name"]
-        try:
-            matrix[:, place] = [parse(row[name]) for row in rows]
-        except KeyError:
-            raise ValueError(f"The readings have no {name!r}: add it, empty if there is none.") from None
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"A reading of {name!r} is not a number ({error}).") from None
-    return matrix
-
-
-def _number(value: Any) -> float:
-    if value is None or (isinstance(value, str) and value.strip().lower() in GAP_WORDS):
-        return math.nan
-    return float(value)
-
-
-def _seconds(stamp: str) -> float:
-    """NaN unless it is a number or an ISO 8601 time. One with no zone counts as UTC, as in training."""
-    try:
-        if "-" not in stamp[1:]:
-            return float(stamp)
-        # Python 3.9 knows no Z, and wants six places for a fraction of a second.
-        plain = re.sub(r"\.\d+", lambda fraction: fraction[0].ljust(7, "0")[:7], stamp.replace("Z", "+00:00"))
-        when = datetime.fromisoformat(plain)
-        return when.replace(tzinfo=when.tzinfo or timezone.utc).timestamp()  # noqa: UP017
-    except ValueError:
-        return math.nan
-
-
-def _text(value: Any) -> str:
-    missing = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if missing else str(value).strip()
-
-
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
@@ -315,7 +195,13 @@ def main() -> None:
         if ragged := [number for number, line in enumerate(lines, 1) if len(line) != len(header)]:
             raise ValueError(f"Row {ragged[0]} of {arguments.readings} does not have {len(header)} cells.")
         rows = [dict(zip(map(str.strip, header), line)) for line in lines]  # noqa: B905
-        answers = Runner(arguments.folder, arguments.cache).predict_many(rows)
+        runner = Runner(arguments.folder, arguments.cache)
+        column = (runner.model.manifest.get("signal") or {}).get("column", "")
+        for row in (
+            row for row in rows if row.get(column)
+        ):  # an index names its recordings from its own folder
+            row[column] = str(arguments.readings.parent / row[column])
+        answers = runner.predict_many(rows)
     except (DeliveryError, OSError, ValueError) as error:
         parser.exit(2, f"{error}\n")
     writer = csv.writer(sys.stdout, lineterminator="\n")

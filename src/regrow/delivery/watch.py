@@ -165,6 +165,8 @@ class Sensors:
         )
         self.steady_in = [rules.get("steady_in", {}).get(name, []) for name in self.names]
         self.modes = [Mode.unpacked(each) for each in (rules.get("monitor") or {}).get("modes", [])]
+        made = set((manifest.get("signal") or {}).get("features", []))
+        self.is_sent = np.array([name not in made for name in self.names], bool)
         low, high = (np.array([each[end] for each in inputs]) for end in ("low", "high"))
         reach = np.where(high > low, FAR_OUTSIDE * (high - low), math.inf)
         self.least, self.most = low - reach, high + reach
@@ -182,7 +184,7 @@ class Sensors:
             "far out of range": (self.least > X) | (self.most < X),
         }
         for what, cells in kinds.items():
-            for place in np.flatnonzero(cells.any(axis=0)).tolist():
+            for place in np.flatnonzero(cells.any(axis=0) & self.is_sent).tolist():
                 add_note(notes, cells[:, place], f"{self.names[place]}: {what}")
         return (frozen | np.isnan(X)) @ self.weights >= 1, notes
 

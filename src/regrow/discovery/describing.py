@@ -41,7 +41,7 @@ def episodes(
             return str(pd.Timestamp(round(row["time"]), unit="s"))
         return f"line {row['line']:,}" + f" of {files[row['file']]}" * (len(files) > 1)
 
-    longest = (spells.get_group(each) for each in sorted(spells.size().nlargest(_MOST_EPISODES).index))
+    longest = (spells.get_group(each) for each in spells.size().nlargest(_MOST_EPISODES).index)
     found = [
         Episode(
             start=when(each.iloc[0]),

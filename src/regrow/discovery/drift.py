@@ -5,8 +5,9 @@ import numpy as np
 from regrow.delivery.watch import Mode, from_nearest
 from regrow.discovery.grouping import NO_GROUP
 
-_FEWEST_ROWS = 30
-_MOST, _SHIFTED, _SAME_WAY = 0.9, 0.8, 0.7  # of the rows; in standard deviations; a cosine
+_FEWEST_ROWS, _FEWEST_CALM = 30, 10
+_SHIFTED, _SAME_WAY = 0.7, 0.7  # in standard deviations; a cosine
+_STRANGE = 0.25  # of the rows that raise no alarm, where a tenth is usual
 _MORE_ALARMS = 4  # times the usual share
 
 
@@ -14,6 +15,7 @@ def drifted(
     modes: list[Mode],
     readings: np.ndarray,
     healthy: np.ndarray,
+    strange: np.ndarray,
     unknown: np.ndarray,
     groups: np.ndarray,
     rate: float,
@@ -27,9 +29,11 @@ def drifted(
     moves = np.hstack(from_nearest(modes, readings)[1:])
     means = {each: moves[groups == each].mean(axis=0) for each in np.unique(groups[groups >= 0])}
     calm = healthy & ~unknown & (groups == NO_GROUP)
-    if calm.sum() >= max(_FEWEST_ROWS, (1 - _MOST) * healthy.sum()):
+    if calm.sum() >= _FEWEST_CALM:
         way = moves[calm].mean(axis=0)
-        if np.abs(way).max() < _SHIFTED:
+        if strange[healthy & ~unknown].mean() < _STRANGE or np.abs(way).max() < _SHIFTED + 2 / np.sqrt(
+            calm.sum()
+        ):
             return np.zeros(len(groups), bool)
     else:
         way = np.median(moves[healthy], axis=0)
@@ -39,4 +43,4 @@ def drifted(
         if mean @ way > _SAME_WAY * np.linalg.norm(mean) * np.linalg.norm(way)
     ]
     moved = np.isin(groups, alike) | (healthy & (groups == NO_GROUP))
-    return moved & (moved.mean() > (0.5 if calm.sum() < _FEWEST_ROWS else 0))
+    return moved & (moved.mean() > (0.5 if calm.sum() < _FEWEST_CALM else 0))

@@ -71,7 +71,8 @@ def find_groups(sample: Sample, stored: Stored) -> np.ndarray:
     far = sample.unknown & (distance > _FAR * reach)
     groups = np.full(len(near), NO_GROUP)
     if len(candidates := np.flatnonzero((crowded & sample.even) | far)) >= FEWEST_ROWS:
-        groups[candidates] = _clusters(sample.with_votes[candidates])
+        clusters = _clusters(sample.with_votes[candidates])
+        groups[candidates] = _without_scraps(sample.points[candidates], clusters, distance[candidates])
     together = (around(groups, NO_GROUP) == groups[:, None]).mean(axis=1)
     for members in pd.Series(candidates).groupby(groups[candidates]).agg(list):
         counted = np.intersect1d(members, even)
@@ -92,6 +93,7 @@ def landmarks(sample: Sample, stored: Stored, groups: np.ndarray) -> Groups:
     if not len(found):
         return Groups(sample.with_votes[:0], found, found)
     members = [np.flatnonzero(groups == each) for each in found]
+    members = [each[~_is_outlier(sample.with_votes[each])] for each in members]
     members = [each[thinned(len(each), _CLUSTERED // len(found))] for each in members]
     reach = np.repeat(
         [2 * _spread(sample.with_votes[each], 0.95) for each in members], list(map(len, members))
@@ -119,6 +121,12 @@ def _neighbours(among: np.ndarray, points: np.ndarray, count: int) -> tuple[np.n
 def _spread(points: np.ndarray, quantile: float) -> float:
     """Of the distance from a point to its third nearest."""
     return float(np.quantile(_neighbours(points, points, 4)[0][:, -1], quantile)) + 1e-3
+
+
+def _is_outlier(points: np.ndarray) -> np.ndarray:
+    """A false alarm that was left in a group would draw in every other one like it."""
+    distances = _neighbours(points, points, len(points) // 10 + 4)[0][:, -1]
+    return distances > 2 * np.quantile(distances, 0.75)
 
 
 def _spacing(stored: Stored) -> tuple[np.ndarray, np.ndarray]:
@@ -161,6 +169,16 @@ def _joined(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
             return clusters
         one, other = pairs[int(np.argmin(gaps))]
         clusters = np.where(clusters == other, one, clusters)
+
+
+def _without_scraps(points: np.ndarray, clusters: np.ndarray, from_stored: np.ndarray) -> np.ndarray:
+    """A cluster too small to propose joins its neighbour, if that is nearer than the stored rows are."""
+    for scrap in np.argsort(np.bincount(clusters), kind="stable"):
+        if 0 < (own := clusters == scrap).sum() < FEWEST_ROWS and not own.all():
+            nearest, distances = pairwise_distances_argmin_min(points[own], points[~own])
+            if np.median(distances) < np.median(from_stored[own]):
+                clusters = np.where(own, np.bincount(clusters[~own][nearest]).argmax(), clusters)
+    return clusters
 
 
 def _gap(one: np.ndarray, other: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from regrow.discovery.space import Rows, Space
 from regrow.discovery.stream import Stream
 from regrow.sampling import thinned
 
-_IN_RUNS, _ALONE = 0.9, 5  # of the rows; rows from the next
+_IN_RUNS, _ALONE = 0.6, 5  # of the rows; rows from the next
 _EVEN_ROWS, _UNKNOWN_ROWS, _ROWS_AT_ONCE = 7000, 1000, 20_000
 
 
@@ -51,7 +51,7 @@ def search(stream: Stream, stored: Rows, classes: np.ndarray) -> Found:
         healthy = marks["label"].to_numpy() == manifest.labels.index(manifest.answering.healthy or "")
         theirs = np.where(strange, marked.of(sample.with_votes), NO_GROUP)[some]
         rate = manifest.answering.budget or 0.01
-        moved = drifted(modes, rows.readings[some], healthy[some], flagged[some], theirs, rate)
+        moved = drifted(modes, rows.readings[some], healthy[some], strange[some], flagged[some], theirs, rate)
         marked = marked._replace(
             groups=np.where(np.isin(marked.groups, theirs[moved]), NO_GROUP, marked.groups)
         )
@@ -103,7 +103,7 @@ def _strays(answers: pd.DataFrame) -> pd.Index:
 def _groups_of(stream: Stream, answers: pd.DataFrame, space: Space, marked: Groups) -> Iterator[np.ndarray]:
     """Of the strange rows."""
     strange = answers["strange"].to_numpy()
-    for _, start, chunk in stream.pieces():
+    for _, start, chunk, _ in stream.pieces():
         own = np.flatnonzero(strange[start : start + len(chunk.raw)])
         for part in np.array_split(own, len(own) // _ROWS_AT_ONCE + 1):
             yield marked.of(space.with_votes(stream.rows(chunk.inputs.iloc[part], chunk.sent.at(part))))

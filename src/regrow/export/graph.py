@@ -56,6 +56,7 @@ class Graph:
         self.ir_version = 8
         self.opsets = {"": 13, ML: 3}
         self.proto = onnx.GraphProto(name="regrow")
+        self.made: dict[str, str] = {}  # values to use in place of the inputs with these names
         self._names = (f"{prefix}{number}" for number in itertools.count())
 
     def name(self) -> str:
@@ -68,10 +69,13 @@ class Graph:
     def subgraph(self) -> "Graph":
         """A body for Loop, Scan or If, which can use this graph's values by name."""
         body = copy.copy(self)
+        body.made = {}
         body.proto = onnx.GraphProto(name=self.name())
         return body
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
+        if name in self.made:
+            return self.made[name]
         self.proto.input.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
         return name
 

@@ -64,6 +64,8 @@ class Classifier(Kind):
     ) -> Answering:
         if answering.reliance:  # an increment with no new class keeps its parent's
             return answering
+        if dataset.signal:  # a window's features fail together, and never freeze
+            return answering.model_copy(update={"reliance": dict.fromkeys(chain.inputs.input_names, 1.0)})
         known = dataset.where(dataset.rows["is_evidence"])
         y = self.coded(known.rows["target"], labels)
         some, inputs = (
@@ -82,6 +84,12 @@ class Classifier(Kind):
             y[some],
             gaps,
         )
+        if len(labels) == 1:  # a monitor cannot tell which sensor the next fault will need
+            weights |= {
+                each.name: 1.0
+                for each in chain.inputs.numeric_inputs
+                if gaps[each.name] <= sensors.USUAL_GAPS
+            }
         continuous = inputs[[each.name for each in chain.inputs.numeric_inputs if not each.values]]
         order = np.argsort(dataset.rows["group"].to_numpy(), kind="stable")  # as a device meets them
         frozen_after, steady_in = sensors.freezing(continuous.iloc[order], dataset.rows["label"].iloc[order])

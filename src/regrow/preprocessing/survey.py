@@ -9,22 +9,39 @@ from regrow.digits import MOST_DISCRETE_VALUES
 from regrow.precision import column_offsets
 from regrow.preprocessing.cells import mistyped, typed
 from regrow.sampling import thinned
-from regrow.schemas.facts import Reading, Survey
-from regrow.schemas.settings import Settings
+from regrow.schemas.facts import Reading, Survey, Waveform
+from regrow.schemas.settings import RECORDING, Settings
 from regrow.tables.cells import to_numbers, to_text
 
 _SAMPLE_ROWS = 20_000
-_FEWEST_ROWS_TO_TELL = 20
+_FEWEST_ROWS_TO_TELL, _TELLING_FEATURES = 20, 8
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
 
 
-def survey_table(table: pd.DataFrame, settings: Settings, predicts: str) -> Survey:
+def survey_table(
+    table: pd.DataFrame, settings: Settings, predicts: str, signal: Waveform | None = None
+) -> Survey:
     sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
-    types = {name: _type_of(sample[name]) for name in table if name not in settings.role_columns}
-    identifiers = {
-        name: look for name in types if (look := _identifier_look(table[name], sample[name], types[name]))
+    made = set(signal.features if signal else [])
+    types = {
+        name: "number" if name in made else _type_of(sample[name])
+        for name in table
+        if name not in settings.role_columns
     }
+    rows = table.drop_duplicates(RECORDING).drop(columns=signal.features) if signal else table
+    some = rows.iloc[thinned(len(rows), _SAMPLE_ROWS)]
+    identifiers = {
+        name: look
+        for name in types
+        if name in rows and (look := _identifier_look(rows[name], some[name], types[name]))
+    }
+    if (
+        signal and signal.speed in types
+    ):  # as a feature, it would tie each class to the speeds that it came at
+        identifiers[signal.speed] = "it only turns frequencies into orders"
     used = [name for name in types if name not in settings.ignore and name not in identifiers]
+    if signal:  # a few of a window's features tell it from any other
+        used = [name for name in used if name not in signal.features[_TELLING_FEATURES:]]
     numbers = [name for name in used if types[name] == "number"]
     cells = typed(sample, numbers, [name for name in used if name not in numbers], [])
     survey = Survey(
@@ -35,6 +52,7 @@ def survey_table(table: pd.DataFrame, settings: Settings, predicts: str) -> Surv
         types=types,
         identifiers=identifiers,
         readings={name: _reading(cells[name]) for name in sorted(used)},
+        signal=signal,
         key_columns=_key_columns(table, settings),
     )
     if not survey.identifies(used):

@@ -47,7 +47,7 @@ def in_words(proposal: Proposal) -> str:
         for each in proposal.episodes
     )
     apart = f" Unlike that class: {'; '.join(proposal.signs)}." if proposal.signs else ""
-    longest = ", among them" if proposal.episode_count > 3 else ":"
+    longest = ", the longest" if proposal.episode_count > 3 else ":"
     return (
         f"{proposal.name}: {counted(proposal.rows, 'row')}, nearest to {proposal.nearest!r}.{apart} "
         f"{counted(proposal.episode_count, 'episode')}{longest} {shortened(list(spells)[:3], 3)}."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from regrow.report import classes, listings, overlap, residuals, trends
+from regrow.report import classes, listings, overlap, residuals, spectra, trends
 from regrow.report.story import Story
 from regrow.wording import counted
 
@@ -42,6 +42,7 @@ def _findings(story: Story) -> dict[str, object]:
     answers = classes.tally(story)
     return found | {
         "recalls": classes.recalls(story, answers),
+        "spectra": spectra.spectra(story),
         "matrix": classes.matrix(story, answers),
         "overlaps": overlap.overlaps(story, answers),
     }

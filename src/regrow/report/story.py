@@ -6,6 +6,7 @@ import pandas as pd
 
 from regrow.alarms.signs import Sign
 from regrow.schemas.catalog import Version
+from regrow.schemas.facts import Waveform
 from regrow.schemas.verdict import Score, Verdict
 
 
@@ -23,6 +24,10 @@ class Story:
     answers: pd.DataFrame
     inputs: pd.DataFrame = field(default_factory=pd.DataFrame)  # of those rows: floats with NaN, and text
     labels: list[str] = field(default_factory=list)  # empty for regression
+    signal: Waveform | None = None
+    windows: pd.DataFrame = field(
+        default_factory=pd.DataFrame
+    )  # of recordings: all their features, used or not
     healthy: str | None = None
     signs: dict[str, list[Sign]] = field(default_factory=dict)  # by fault
     unproven: list[str] = field(default_factory=list)

@@ -74,6 +74,12 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         within = (
             f", {'over' if alarms > budget else 'within'} the budget of {100 * budget:g}%" if budget else ""
         )
+        if (
+            budget
+            and alarms <= budget
+            and (count := (evidence.answers["actual"] == healthy).sum()) < 1 / budget
+        ):
+            within = f", but {counted(count, 'row')} cannot show that it keeps to {100 * budget:g}%"
         said.append(f"It raises an alarm for {alarms:.1%} of the {healthy!r} rows{within}.")
     if not budget and len(alike := [label for label in manifest.labels if is_healthy(label)]) > 1:
         said.append(
@@ -86,11 +92,10 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
     if manifest.unproven:
         said.append(f"{listed(manifest.unproven)} is unproven: there are too few rows to judge it.")
     if lone := evidence.one_group:
+        group = repr(manifest.settings.group) if manifest.settings.group else "recording"
         whose = listed(lone) if any(lone) else "It"
         whose = "Each class" if len(lone) == len(manifest.labels) > 2 else whose
-        said.append(
-            f"{whose} is unproven on other groups, as one {manifest.settings.group!r} has nearly all rows."
-        )
+        said.append(f"{whose} is unproven on other groups, as one {group} has nearly all rows.")
     if manifest.overruled:
         lead = "Failed gates were set aside" if verdict.failures else "The reason given"
         said.append(f"{lead}: {manifest.overruled.rstrip('.')}.")
@@ -99,7 +104,8 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
     )
     if budget and (alarms or 0) > budget:
-        advice = f"More healthy rows, or more trees, will help it keep to the budget. {advice}".strip()
+        more = "More healthy rows" + ", or more trees," * (len(manifest.labels) > 1)
+        advice = f"{more} will help it keep to the budget. {advice}".strip()
     if len(manifest.labels) == 1 and not advice:
         advice = (
             "It knows no fault yet. When it has raised alarms, `regrow discover` groups them for labelling."

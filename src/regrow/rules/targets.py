@@ -63,6 +63,7 @@ def check_enough_classes(classes: pd.Series, settings: Settings) -> None:
         found = f"only one class, {classes.iloc[0]!r}," if len(classes) else "no class"
         raise InputError(
             f"The target {settings.target!r} has {found} to learn from. A classifier needs two, "
-            f"each with {settings.min_class_rows} or more valid rows. Add rows, or check --target. "
-            "If the rows are all healthy, --normal LABEL trains a monitor on them."
+            f"each with {settings.min_class_rows} or more valid rows. Add rows, or check --target."
+            + " If the rows are all healthy, --normal LABEL trains a monitor on them."
+            * (not settings.normal)
         )

@@ -12,7 +12,7 @@ from regrow.store.folder import ModelFolder
 class Memory(BaseModel):
     version: int | None = None  # that last looked
     files: dict[str, InboxFile] = {}  # that it looked at
-    groups: dict[str, list[tuple[str, int]]] = {}  # for each name ever given, the file and line of some rows
+    groups: dict[str, list[int]] = {}  # for each name ever given, the digests of some of its rows
     drifted: bool = False
 
 

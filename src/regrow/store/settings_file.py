@@ -18,11 +18,17 @@ from regrow.schemas.settings import (
     GateSettings,
     Roles,
     Settings,
+    SignalSettings,
 )
 from regrow.tables.options import ReadOptions
 from regrow.wording import suggestion
 
-_TABLES: dict[str, type[BaseModel]] = {"gates": GateSettings, "device": DeviceSettings, "files": ReadOptions}
+_TABLES: dict[str, type[BaseModel]] = {
+    "gates": GateSettings,
+    "device": DeviceSettings,
+    "files": ReadOptions,
+    "signal": SignalSettings,
+}
 FIELDS = {name: field for name, field in Settings.model_fields.items() if name not in _TABLES} | {
     f"{table}.{name}": field for table, model in _TABLES.items() for name, field in model.model_fields.items()
 }

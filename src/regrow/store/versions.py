@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from regrow.schemas.manifest import Manifest
+
 FOREST, ROWS, EVIDENCE = "forest.npz.zst", "rows.npz.zst", "evidence.parquet"
+FROM_FEATURES = "features.onnx"  # of a model of recordings: model.onnx without its front
+
+
+def for_rows(manifest: Manifest) -> str:
+    """The file that answers typed rows."""
+    return FROM_FEATURES if manifest.signal else "model.onnx"
 
 
 class VersionRows(NamedTuple):

@@ -1,0 +1,1 @@
+"""From raw recordings to a table with a row for each window."""
