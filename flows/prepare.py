@@ -21,6 +21,8 @@ def prepare_update(
 ) -> tuple[Snapshot, list[File], Columns]:
     if replace and not paths:
         raise InputError("--replace is for files that you name, never for the inbox. Name the mended file.")
+    if replace and snapshot.settings.signal.column:
+        raise InputError("--replace is not for recordings. Withdraw their batch, and send a mended index.")
     settings, published = checked(snapshot).settings, snapshot.published
     how = File(Path(), read_options(snapshot.folder.settings_path, reading), replace=replace)
     settings_changed = snapshot.catalog.settings_hash != fingerprint(settings)

@@ -30,6 +30,8 @@ class Waveform(BaseModel):
     rate: float
     window: int
     channels: list[str]
+    chosen_by: list[str] = []  # the setting `signal.channels`, if they had to be chosen
+    scale: str = ""  # as in `signals.formats.Recording`
     features: list[str] = []  # that are made from a window
 
 

@@ -54,17 +54,22 @@ def choose_relations(model: Model, training: Dataset, how: Training, had: tuple[
         return PARTS if model.settings.relations else ()
     if not (model.kind.tries_relations and can_be_tried(model, training)):
         return ()
-    model = replace(model, chain=model.chain.enriched(training.inputs, how._replace(relations=PARTS)))
-    if "relations" not in model.chain.stages:
-        return ()
-    trials = Trials.on(model, training)
-    needs = [
-        {detail.partition(" ")[0] for detail in details(name)} & set(PARTS) for name in model.chain.features
-    ]
-    found = {}
-    for parts in dict.fromkeys([had, *_CANDIDATES]):
-        found[parts] = trials.errors([each <= set(parts) for each in needs])
-        if found[had].mean() <= LEAST_GAIN:
-            return had
+
+    def trials_with(parts: tuple[str, ...]) -> Trials:
+        chain = model.chain.enriched(training.inputs, how._replace(relations=parts))
+        return Trials.on(replace(model, chain=chain), training)
+
+    trials = trials_with(had)
+    found = {had: trials.errors([True] * len(trials.model.chain.features))}
+    if (
+        found[had].mean() <= LEAST_GAIN
+        or "relations" not in (trials := trials_with(PARTS)).model.chain.stages
+    ):
+        return had
+    features = trials.model.chain.features
+    needs = [{detail.partition(" ")[0] for detail in details(name)} & set(PARTS) for name in features]
+    found |= {
+        parts: trials.errors([each <= set(parts) for each in needs]) for parts in _CANDIDATES if parts != had
+    }
     best = min(found, key=lambda parts: found[parts].mean())
     return best if trials.is_clear(found[had] - found[best], _CHANCE) else had

@@ -1,8 +1,10 @@
 """Refuse settings that contradict each other, or the rows that the folder has."""
 
+from regrow.delivery.recordings import SAME_RATE
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.names import check_rename
+from regrow.schemas.facts import Waveform
 from regrow.schemas.settings import Roles, SignalSettings
 from regrow.store.snapshot import Snapshot
 from regrow.tasks.export import device_profiles
@@ -39,12 +41,24 @@ def checked(snapshot: Snapshot) -> Snapshot:
         fixed = [
             name for name in Roles.model_fields if getattr(settings, name) != getattr(survey.roles, name)
         ]
-        was = survey.signal.model_dump() if survey.signal else {}
-        now = {"column": signal.column, "speed": signal.speed, "window": signal.window or was.get("window")}
-        fixed += [f"signal.{name}" for name, value in now.items() if value != was.get(name)]
+        fixed += _changed(signal, survey.signal)
         if fixed := fixed + ["kind"] * (kind.predicts != survey.predicts):
             raise InputError(
                 f"{listed(fixed)} cannot change this way in {snapshot.folder.path}, whose rows were stored "
                 f"for the target {survey.roles.target!r}. Change it back, or train into a new --model folder."
             )
     return snapshot
+
+
+def _changed(signal: SignalSettings, was: Waveform | None) -> list[str]:
+    """Stored windows cannot be cut again."""
+    if was is None:
+        return ["signal.column"] * bool(signal.column)
+    changes = {
+        "column": signal.column != was.column,
+        "speed": signal.speed != was.speed,
+        "window": signal.window not in (None, was.window),
+        "rate": abs((signal.rate or was.rate) / was.rate - 1) > SAME_RATE,
+        "channels": was.chosen_by and signal.channels != was.chosen_by,
+    }
+    return [f"signal.{name}" for name, differs in changes.items() if differs]

@@ -19,8 +19,7 @@ from regrow.schemas.catalog import InboxFile
 from regrow.schemas.discovery import PROPOSAL
 from regrow.schemas.facts import Columns, Waveform
 from regrow.schemas.settings import WINDOW_COLUMNS, Settings
-from regrow.signals.formats import has_own_format
-from regrow.signals.windows import Featurer, Index, NotAnIndex, plan
+from regrow.signals.windows import Featurer, Index, NotAnIndex, plan, refuse_a_recording
 from regrow.stages.base import with_columns
 from regrow.store.batches import ROW_ID
 from regrow.store.change import Change, unusable
@@ -109,10 +108,6 @@ def read(snapshot: Snapshot, file: File, columns: Columns) -> pd.DataFrame:
     texts = [*columns.texts, *(name for name in types if types[name] == "text")]
     if not (signal := snapshot.survey.signal):
         return _table(snapshot, file, [*roles, *types], needed, texts)
-    if has_own_format(file.path):
-        raise NotAnIndex(
-            f"{file.path} is a recording. Give an index that names it in the column {signal.column!r}."
-        )
     made = set(signal.features)
     expected, needed = ([name for name in each if name not in made] for each in ([*roles, *types], needed))
     return _windows(
@@ -142,6 +137,8 @@ def _table(
         [name for name in [*each, *filter(None, [signal.speed])] if name not in WINDOW_COLUMNS]
         for each in (expected, needed)
     )
+    if signal.column:
+        refuse_a_recording(file.path, signal.column)
     rename, as_text = snapshot.rename, kind_of(settings).text_columns(settings)
     is_own = not snapshot.catalog.survey or PROPOSAL in snapshot.survey.types
     as_typed = [
@@ -157,8 +154,8 @@ def _table(
         require_columns(table, needed, file.path)
         raise InputError(f"{file.path} has a header but no rows. Add rows, or check that it was saved whole.")
     table = under_every_name(table, rename) if snapshot.catalog.survey else table
-    if signal.column and file.inbox and signal.column not in table and settings.target not in table:
-        raise NotAnIndex(f"{file.path} has no column {signal.column!r}.")
+    if signal.column and file.inbox:
+        refuse_a_recording(file.path, signal.column, table)
     if as_text and snapshot.catalog.survey:
         table = labelled_rows(table, settings.target, snapshot.rows["label"].unique(), not is_own)
         if table.empty:

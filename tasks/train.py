@@ -75,7 +75,7 @@ def _with_choices(model: Model, examples: Examples) -> Model:
 
     settings = model.settings
     forest = new_forest(settings, model.chain, n_jobs=settings.n_jobs, random_state=0)
-    if settings.max_features is None:
+    if settings.max_features is None and len(model.labels) != 1:
         best, curve = choose_feature_count(forest, examples.X, examples.y)
         model = replace(
             model, chosen={"max_features": best}, curves=model.curves | {"Features tried at a split": curve}

@@ -13,6 +13,7 @@ from regrow.sampling import thinned
 from regrow.schemas.catalog import InboxFile
 from regrow.schemas.verdict import Alert, Outcome
 from regrow.signals.formats import has_own_format
+from regrow.signals.windows import NotAnIndex
 from regrow.store.discovered import Memory, next_directory, remember
 from regrow.store.folder import DamagedFile
 from regrow.store.inbox import is_complete
@@ -20,6 +21,7 @@ from regrow.store.snapshot import Snapshot
 from regrow.tasks.discover import look, page_beside, write_proposals
 
 _MOST_FILES, _MOST_BYTES = 500, 2**29  # the latest are read as one stream, so that small files add up
+_A_RECORDING = "a recording"
 _REMEMBERED, _SHARED = 200, 3  # rows of each group; of those, that make a later group the same one
 
 
@@ -31,7 +33,7 @@ def watch(snapshot: Snapshot, directory: Path, files: dict[str, InboxFile], memo
         snapshot, directory, {name: each for name, each in files.items() if name not in recordings}, memory
     )
     for name, seen in files.items():
-        if seen.error and seen != memory.files.get(name):
+        if seen.error and seen.error != _A_RECORDING and seen != memory.files.get(name):
             outcome.errors.append(seen.error)
             outcome.alerts.append(Alert(name="file.unusable", text=seen.error))
     memory = memory.model_copy(update={"version": folder.version, "files": files | recordings})
@@ -76,6 +78,8 @@ def _checked(
                 checked[name] = seen
             except DamagedFile:
                 raise
+            except NotAnIndex:
+                checked[name] = seen.model_copy(update={"error": _A_RECORDING})
             except InputError as error:
                 checked[name] = seen.model_copy(update={"error": str(error)})
     return checked

@@ -121,6 +121,13 @@ WRITERS = {
     ),
     "a.tdms": (write_tdms, {}),
     "a.csv": (lambda path: write_table(path, **{"Time (s)": np.arange(RATE) / RATE}), {}),
+    "c.csv": (
+        lambda path: write_table(
+            path, **{"t [ms]": (np.arange(RATE) + RATE * (np.arange(RATE) > 9000)) / 12}
+        ),
+        {},
+    ),
+    "d.csv": (lambda path: write_table(path, at=pd.to_datetime(np.arange(RATE) / RATE, unit="s")), {}),
     "b.csv": (lambda path: write_table(path, time=np.arange(RATE) / RATE * 1000), {"rate": RATE}),
 }
 
@@ -175,3 +182,23 @@ def test_a_long_recording_is_cut_across_its_blocks(tmp_path):
     np.testing.assert_allclose(
         table[signal.features].iloc[199], features(samples[-3000:], waveform(3000)), atol=1e-3
     )
+
+
+def test_a_table_is_never_misread(tmp_path):
+    currents = pd.DataFrame({"time": np.arange(RATE) / RATE, "R": SAMPLES[:, 0], "T": SAMPLES[:, 1]})
+    currents.to_csv(tmp_path / "a.csv", index=False)
+    assert windows(tmp_path, "a.csv", rate=RATE)[1].channels == ["R", "T"]
+    for table, message in (
+        (currents[::2], "but signal.rate is 12000"),
+        (currents.rename(columns={"T": "DE"}), "this model takes"),
+    ):
+        table.to_csv(tmp_path / "b.csv", index=False)
+        with pytest.raises(InputError, match=message):
+            windows(tmp_path, "a.csv", "b.csv", rate=RATE)
+
+
+def test_counts_are_not_mixed_with_scaled_samples(tmp_path):
+    soundfile.write(tmp_path / "a.wav", SAMPLES, RATE)
+    np.save(tmp_path / "b.npy", (SAMPLES * 1000).astype(np.int16))
+    with pytest.raises(InputError, match="as whole numbers"):
+        windows(tmp_path, "a.wav", "b.npy", rate=RATE)

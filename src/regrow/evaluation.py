@@ -22,7 +22,7 @@ def evaluate(predictor: Predictor, path: Path) -> dict[str, Any]:
             found = predictor.kind.predictions(predictor.session.run(chunk.windows.sent), manifest, None)
             windows.append(
                 pd.DataFrame(found)
-                .assign(alarm=False, actual=actual.array[chunk.owners])
+                .assign(alarm=False, actual=actual.where(chunk.whole).array[chunk.owners])
                 .dropna(subset="actual")
             )
         received += len(chunk.raw)

@@ -23,9 +23,8 @@ from regrow.preprocessing.names import aliases, under_every_name
 from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Inputs
 from regrow.schemas.settings import FLAW
-from regrow.signals.formats import has_own_format
 from regrow.signals.front import sent_numbers
-from regrow.signals.windows import Featurer, Index, NotAnIndex
+from regrow.signals.windows import Featurer, Index, refuse_a_recording
 from regrow.stages.base import Departure, with_columns, with_numbers
 from regrow.stages.chain import Chain
 from regrow.stages.history import as_recorded
@@ -68,7 +67,7 @@ class Chunk(NamedTuple):
     raw: pd.DataFrame  # with a renamed column under each of its names
     own: list[str]  # the columns that the file has
     inputs: pd.DataFrame  # typed
-    whole: np.ndarray  # in a forecast, whether the row's window has no gap
+    whole: np.ndarray  # false for a forecast's window with a gap, or a recording with a flaw
     sent: Readings  # as the graph is fed
     order: np.ndarray | None = None  # of time, where the file has another
     # Of an index of recordings: their windows, the place of each one's row, and each row's flaw.
@@ -114,10 +113,7 @@ class Predictor:
             numbers, texts = (list(dict.fromkeys(map(column_behind, names))) for names in (numbers, texts))
             needed += filter(None, [recipe.time, recipe.group])
         if signal := manifest.signal:
-            if has_own_format(path):
-                raise NotAnIndex(
-                    f"{path} is a recording. Give an index that names it in the column {signal.column!r}."
-                )
+            refuse_a_recording(path, signal.column)
             numbers, needed = (
                 sent_numbers(signal, manifest),
                 [*needed, signal.column, *filter(None, [signal.speed])],
@@ -129,6 +125,8 @@ class Predictor:
         self._past, self._watch = Past(), Watch()
         raws = iter([read_table(*reading)]) if manifest.window else read_chunks(*reading)
         first = next(raws)
+        if signal:
+            refuse_a_recording(path, signal.column, under_every_name(first, self.rename))
         own, raws = list(first), (under_every_name(raw, self.rename) for raw in chain([first], raws))
         for raw, order in self._in_pieces(raws):
             require_columns(raw, [*needed, *numbers, *texts], path)
@@ -165,9 +163,7 @@ class Predictor:
         flaws = np.array(
             [worst_flaw(each) for each in np.split(table[FLAW].to_numpy(object), members)], object
         )
-        return Chunk(
-            index.table, own, usual, np.ones(len(usual), bool), Readings(usual), None, windows, owners, flaws
-        )
+        return Chunk(index.table, own, usual, flaws == "", Readings(usual), None, windows, owners, flaws)
 
     def _outputs(self, chunk: Chunk) -> dict[str, np.ndarray]:
         if chunk.windows is None:

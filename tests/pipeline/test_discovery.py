@@ -213,3 +213,13 @@ def test_a_watched_file_may_be_overwritten_and_a_column_renamed(monitor):
         monitor.save(table, folder / "today.csv")
         assert f"unknown_{number}: 8" in monitor.run("discover").out
     assert pd.read_csv(monitor.model / "discovered/2/rows.csv")["heat"].median() > 8
+
+
+def test_a_fault_that_develops_or_swings_is_one_proposal(monitor):
+    table = stream(("normal", 100), ("normal", 200), ("normal", 100), ("normal", 100), ("gear", 100))
+    turn = np.linspace(0, 5, 200)
+    table.loc[100:299, ["s2", "s3"]] += 30 * np.column_stack([np.cos(turn), np.sin(turn)])
+    table.loc[400:499, "s5"] += np.tile([12, -12], 50)
+    found = discovered(monitor, table)[1]["proposal"]
+    assert [found[first:last].nunique() for first, last in ((100, 300), (400, 500), (500, 600))] == [1, 1, 1]
+    assert found.nunique() == 4

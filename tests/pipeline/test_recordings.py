@@ -81,6 +81,7 @@ def test_a_new_fault_is_an_increment_and_flawed_recordings_go_to_quarantine(bear
         "",
     ]
     assert answers["unknown"][:3].all() and set(answers["prediction"][3:]) == {"inner_race"}
+    assert bearings.evaluate(later)["skipped"] == 3
     fresh = index(bearings.home, "normal", "outer_race", "inner_race", count=2, seed=1)
     scores = bearings.evaluate(fresh)
     assert (scores["rows"], scores["accuracy"]) == (6, 1) and scores["window_accuracy"] > 0.9
@@ -127,6 +128,10 @@ def test_the_device_sends_samples_and_answers_as_predict_does(bearings):
 
 def test_the_inbox_takes_an_index_beside_its_recordings(bearings):
     table, inbox = index(bearings.home, "inner_race"), bearings.model / "inbox"
+    bearings.drop(pd.DataFrame({"x": np.arange(99) % 7}), "samples.csv")
+    bearings.drop(table.rename(columns=str.upper).add_suffix("S"), "misnamed.csv")
+    assert bearings.update(status=2).err.count("Error:") == 1
+    (inbox / "misnamed.csv").unlink()
     bearings.drop(table, "index.csv")
     assert "does not exist" in bearings.update(status=2).err
     for name in table.file:
@@ -148,20 +153,20 @@ def test_from_healthy_recordings_to_a_named_fault(plant):
     assert plant.evaluate(stream)["accuracy"] == 1
 
 
-def test_families_that_do_not_carry_over_to_other_machines_are_dropped(plant):
+def test_families_that_only_hinder_on_other_machines_are_dropped(plant):
     def machine(number):
-        faults = ["outer_race", "inner_race", "ball"]
-        rings = np.roll([1500, 3000, 4500], number // 2)  # two machines happen to ring alike
+        """Its defects are faint, and each rings its housing in its own way."""
+        rings = np.random.default_rng(number).uniform(1500, 5000, 3)
         parts = (
-            index(plant.home, fault, count=3, seed=number, ringing_hz=hertz, severity=4)
-            for fault, hertz in zip(faults, rings, strict=True)
+            index(plant.home, fault, count=3, seed=number, ringing_hz=hertz, severity=0.35)
+            for fault, hertz in zip(["outer_race", "inner_race", "ball"], rings, strict=True)
         )
         return pd.concat(parts).assign(machine=number)
 
-    said = plant.train(pd.concat(map(machine, range(3))), *SIGNAL, "--group", "machine").out
-    assert "by only these features: 'envelope" in said
+    said = plant.train(pd.concat(map(machine, range(5))), *SIGNAL, "--group", "machine").out
+    assert "by only these features" in said and "'envelope order'" in said
     assert not any("spectrum" in name for name in plant.manifest.signal.features)
-    assert plant.evaluate(machine(4))["window_accuracy"] > 0.9
+    assert plant.evaluate(machine(6))["accuracy"] > 0.85
 
 
 def test_a_quantity_from_recordings(plant):
@@ -179,3 +184,21 @@ def test_a_quantity_from_recordings(plant):
 def test_settings_that_do_not_go_with_recordings(trained):
     assert "--signal COLUMN" in trained.run("train", "--set", "signal.rate=100", status=2).err
     assert "'signal.column' cannot change" in trained.run("train", "--signal", "s0", status=2).err
+
+
+def test_the_chosen_channel_is_the_devices_too_and_cannot_change(plant):
+    table, site = index(plant.home, "normal", "outer_race", count=3), plant.home / "site"
+    for name in table.file:
+        samples = soundfile.read(plant.home / name)[0]
+        soundfile.write(plant.home / name, np.column_stack([0 * samples, samples]), RATE)
+    plant.train(table, *SIGNAL, "--set", "signal.channels=2", "--set", f"ship_to={site}")
+    rows = table.assign(file=[plant.home / name for name in table.file]).to_dict("records")
+    assert Runner(site / "model", plant.home / "device").predict_many(rows)["prediction"] == list(table.fault)
+    assert "'signal.channels' cannot" in plant.run("train", "--set", "signal.channels=1", status=2).err
+
+
+def test_a_wrong_speed_can_be_mended(bearings):
+    table = index(bearings.home, "inner_race")
+    bearings.update(table.assign(rpm=table.rpm / 60))
+    bearings.run("withdraw", 2)
+    assert "learned 'inner_race'" in bearings.update(table).out

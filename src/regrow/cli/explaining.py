@@ -56,11 +56,13 @@ def show_row(
             f"Row {number}: {answer['prediction']:.6g} ({answer['lower']:.6g} to {answer['upper']:.6g}).",
             "bold",
         )
+    if answer.get("faulty_sensors"):
+        say(f"Faulty: {answer['faulty_sensors']}.")
     if answer["repairs"]:
         say(f"Repairs: {answer['repairs']}")
     if answer.get("off_readings"):
         say(f"Unlike healthy running: {answer['off_readings']}.")
-    if len(manifest.labels) == 1:
+    if len(manifest.labels) == 1 or any(row.flaws):
         return
     reasons, form = (
         row_reasons(forest, chain.transform(row.sent), usual),

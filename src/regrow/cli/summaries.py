@@ -73,7 +73,7 @@ def show_status(status: Mapping[str, Any]) -> None:
 def show_scores(scores: Mapping[str, Any]) -> None:
     say(f"Version {scores['version']} on {counted(scores['rows'], 'row')}: {_scores(scores, {})}.", "bold")
     if scores["skipped"]:
-        say(f"Skipped {counted(scores['skipped'], 'row')} without a target or a whole window.")
+        say(f"Skipped {counted(scores['skipped'], 'row')} that have no target, a gap or a flaw.")
     if "confusion" not in scores:
         return
     say(f"Flagged unknown: {scores['flagged_unknown']:.1%}.")

@@ -114,7 +114,12 @@ class Model:
         else:
             outputs = self._run(rows, X := self._numbers(rows), past, machines, times)
         if "label" not in outputs:
-            return {name: outputs[name].tolist() for name in ("prediction", "lower", "upper")}
+            notes = (
+                {"faulty_sensors": [each and f"{signal['column']}: {each}" for each in flaws]}
+                if signal
+                else {}
+            )
+            return {name: outputs[name].tolist() for name in ("prediction", "lower", "upper")} | notes
         labels, threshold, X = outputs["label"], manifest["novelty_threshold"], self._narrowed(X)
         unknown = outputs["novelty"].astype(np.float64) > (math.inf if threshold is None else threshold)
         for marker in settings.get("missing_markers", []):
@@ -166,11 +171,14 @@ def _samples(row: Row, signal: Row) -> np.ndarray:
         try:
             import soundfile
 
-            samples, rate = soundfile.read(samples, dtype="float32")
+            samples, rate = soundfile.read(samples, dtype="float32", always_2d=True)
         except (ImportError, RuntimeError) as error:
             raise ValueError(
                 f"{row[column]} cannot be read as a WAV file, which takes soundfile: {error}"
             ) from None
+        chosen = [each.replace("channel ", "") for each in signal["chosen_by"]]
+        if chosen and all(each.isdecimal() and 0 < int(each) <= samples.shape[1] for each in chosen):
+            samples = samples[:, [int(each) - 1 for each in chosen]]
         if abs(rate / signal["rate"] - 1) > SAME_RATE:
             raise ValueError(
                 f"{row[column]} has {rate} samples a second, but the model takes {signal['rate']:g}."

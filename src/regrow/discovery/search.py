@@ -10,10 +10,11 @@ from regrow.delivery.watch import Mode
 from regrow.discovery.drift import drifted
 from regrow.discovery.grouping import FEWEST_ROWS, NO_GROUP, Groups, Sample, Stored, find_groups, landmarks
 from regrow.discovery.space import Rows, Space
+from regrow.discovery.spells import by_spells
 from regrow.discovery.stream import Stream
 from regrow.sampling import thinned
 
-_IN_RUNS, _ALONE = 0.6, 5  # of the rows; rows from the next
+_SHOWN_ROWS = 300
 _EVEN_ROWS, _UNKNOWN_ROWS, _ROWS_AT_ONCE = 7000, 1000, 20_000
 
 
@@ -55,25 +56,32 @@ def search(stream: Stream, stored: Rows, classes: np.ndarray) -> Found:
         marked = marked._replace(
             groups=np.where(np.isin(marked.groups, theirs[moved]), NO_GROUP, marked.groups)
         )
-    if (marked.groups >= 0).any():
-        answers.loc[answers["strange"], "group"] = np.concatenate(
-            list(_groups_of(stream, answers, space, marked))
-        )
-    answers.loc[_strays(answers), "group"] = NO_GROUP
-    sizes = answers.loc[answers["group"] >= 0, "group"].value_counts()
-    numbers = {each: number for number, each in enumerate(sizes.index[sizes >= FEWEST_ROWS])}
-    answers["group"] = answers["group"].map(numbers).fillna(NO_GROUP).astype(int)
-    nearest = Groups(known.points, classes, np.full(len(classes), np.inf))
-    members = {number: groups == each for each, number in numbers.items()}
+    if not (marked.groups >= 0).any():
+        return Found(answers, {}, {}, rows.readings[some][moved])
+    theirs, points = map(np.concatenate, zip(*_groups_of(stream, answers, space, marked), strict=True))
+    answers.loc[answers["strange"], "group"] = theirs
+    answers["group"] = _by_size(by_spells(answers["group"].to_numpy(), answers["machine"].to_numpy(), points))
+    members = answers[answers["group"] >= 0].groupby("group").groups.values()
+    shown = np.sort(
+        np.concatenate([[], *(each[thinned(len(each), _SHOWN_ROWS)] for each in members)])
+    ).astype(int)
+    examples, nearest = stream.rows_at(shown), Groups(known.points, classes, np.full(len(classes), np.inf))
+    each_group = [examples.at(own) for own in answers.iloc[shown].groupby("group").indices.values()]
     return Found(
         answers,
-        {number: rows.readings[own] for number, own in members.items()},
+        {number: each.readings for number, each in enumerate(each_group)},
         {
-            number: int(np.bincount(nearest.of(sample.points[own])).argmax())
-            for number, own in members.items()
+            number: int(np.bincount(nearest.of(space.points(each))).argmax())
+            for number, each in enumerate(each_group)
         },
         rows.readings[some][moved],
     )
+
+
+def _by_size(groups: np.ndarray) -> np.ndarray:
+    """Numbered from the largest, without those that are too small."""
+    sizes = pd.Series(groups[groups >= 0]).value_counts()
+    return sizes.index[sizes >= FEWEST_ROWS].get_indexer(groups)
 
 
 def _even_sample(answers: pd.DataFrame, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,19 +99,14 @@ def _even_sample(answers: pd.DataFrame, classes: np.ndarray) -> tuple[np.ndarray
     return np.concatenate(parts), (usual * rates / stored.clip(1)).clip(0.5)[classes]
 
 
-def _strays(answers: pd.DataFrame) -> pd.Index:
-    """Where a group's rows come in runs, one that stands alone is more likely a false alarm."""
-    members = answers.assign(place=answers.groupby("machine").cumcount())[answers["group"] >= 0]
-    places = members.groupby(["group", "machine"])["place"]
-    nearest = np.fmin(places.diff(), -places.diff(-1))
-    in_runs = (nearest == 1).groupby(members["group"]).transform("mean") >= _IN_RUNS
-    return members.index[in_runs & ~(nearest <= _ALONE)]
-
-
-def _groups_of(stream: Stream, answers: pd.DataFrame, space: Space, marked: Groups) -> Iterator[np.ndarray]:
-    """Of the strange rows."""
+def _groups_of(
+    stream: Stream, answers: pd.DataFrame, space: Space, marked: Groups
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Of the strange rows, with the points of those that have one."""
     strange = answers["strange"].to_numpy()
     for _, start, chunk, _ in stream.pieces():
         own = np.flatnonzero(strange[start : start + len(chunk.raw)])
         for part in np.array_split(own, len(own) // _ROWS_AT_ONCE + 1):
-            yield marked.of(space.with_votes(stream.rows(chunk.inputs.iloc[part], chunk.sent.at(part))))
+            points = space.with_votes(stream.rows(chunk.inputs.iloc[part], chunk.sent.at(part)))
+            groups = marked.of(points)
+            yield groups, points[groups >= 0, : space.basis.shape[1]]

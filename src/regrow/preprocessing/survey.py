@@ -40,8 +40,9 @@ def survey_table(
     ):  # as a feature, it would tie each class to the speeds that it came at
         identifiers[signal.speed] = "it only turns frequencies into orders"
     used = [name for name in types if name not in settings.ignore and name not in identifiers]
-    if signal:  # a few of a window's features tell it from any other
+    if signal:  # a few of a window's features, with its speed, tell it from any other
         used = [name for name in used if name not in signal.features[_TELLING_FEATURES:]]
+        used += [name for name in types if name == signal.speed]
     numbers = [name for name in used if types[name] == "number"]
     cells = typed(sample, numbers, [name for name in used if name not in numbers], [])
     survey = Survey(

@@ -178,7 +178,8 @@ def doubted(
     """For a file that its examination holds."""
     arrival, path = f" On arrival, {score_in_words(score)}." if score.rows else "", place.reports
     summary = f"{place.did('Held', 'hold')} {what}.{arrival} {place.standing}"
-    lines = f"line{'s' * (len(suspects) > 1)} {shortened(map(str, suspects['line']), _MOST_LINES)}"
+    numbers = suspects["line"].unique()
+    lines = f"line{'s' * (len(numbers) > 1)} {shortened(map(str, numbers), _MOST_LINES)}"
     see, promote = (
         f"Look at {lines}; {path / 'suspects.csv'} lists them.",
         f"`regrow promote {batch.number} --reason TEXT`",

@@ -12,24 +12,26 @@ import pandas as pd
 import scipy
 
 from regrow.errors import InputError
-from regrow.tables.cells import to_numbers
+from regrow.tables.cells import to_numbers, to_times
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks
 
 _BLOCK = 2**19  # samples
 _FEWEST_SAMPLES = 16  # a variable with fewer is a note, not a signal
 _RATE = re.compile(r"(.*\.)?(fs|sr|sampl(e|ing)_?(rate|freq(uency)?))", re.IGNORECASE)
-_CLOCK = re.compile(r"(t|time|timestamp|seconds?|sample|index|unnamed.*)(\W.*|_.*)?", re.IGNORECASE)
-_SECONDS = re.compile(r"seconds?|.*[\W_](s|sec|seconds?)\W?", re.IGNORECASE)
+_UNITS = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e3, "us": 1e6, "µs": 1e6, "ns": 1e9}
+_FEWEST_TICKS = 100
 
 
 class Recording(NamedTuple):
     channels: list[str]  # numbered, where the format has no names
-    rate: float | None
+    rates: tuple[float, ...]  # several, where its times have no unit
     blocks: Callable[
         [list[int]], Iterator[np.ndarray]
     ]  # of the channels in these places, as [samples, channels]
     together: bool = True  # false where the channels are separate variables, which need not belong together
+    variables: bool = False  # whose names may change from file to file
+    scale: str = ""  # "±1" or "whole numbers", where the format shows it
 
 
 def numbered(count: int) -> list[str]:
@@ -68,7 +70,7 @@ def _wav(path: Path) -> Recording:
     def blocks(places: list[int]) -> Iterator[np.ndarray]:
         return (each[:, places] for each in soundfile.blocks(path, _BLOCK, dtype="float32", always_2d=True))
 
-    return Recording(numbered(about.channels), about.samplerate, blocks)
+    return Recording(numbered(about.channels), (about.samplerate,), blocks, scale="±1")
 
 
 def _npy(path: Path) -> Recording:
@@ -106,7 +108,8 @@ def _variables(path: Path, values: Mapping[str, Any]) -> Recording:
         names = [f"{name} {number + 1}" for number in range(len(rows))] if len(rows) > 1 else [name]
         columns |= dict(zip(names if name else numbered(len(rows)), rows, strict=True))
     blocks = _blocks_of(path, list(columns.values()))
-    return Recording(list(columns), rates.pop() if len(rates) == 1 else None, blocks, len(signals) == 1)
+    scale = "whole numbers" * all(each.dtype.kind in "iu" for each in signals.values())
+    return Recording(list(columns), tuple(rates), blocks, len(signals) == 1, True, scale)
 
 
 def _blocks_of(path: Path, channels: list[Any]) -> Callable[[list[int]], Iterator[np.ndarray]]:
@@ -141,32 +144,45 @@ def _tdms(path: Path) -> Recording:
         len({each.group_name for each in found}) == 1,
     )
     names = [each.name if together else f"{each.group_name}/{each.name}" for each in found]
-    return Recording(names, 1 / steps[0] if len(set(steps)) == 1 and steps[0] else None, blocks, together)
+    return Recording(names, (1 / steps[0],) if len(set(steps)) == 1 and steps[0] else (), blocks, together)
 
 
 def _table(path: Path, options: ReadOptions) -> Recording:
-    """A column of times is no channel. It gives the rate only if its name says that it is in seconds."""
+    """A column that only ever rises is a clock, and no channel."""
     chunks = read_chunks(path, options.model_copy(update={"sheet": None, "header_row": None, "columns": ()}))
-    first = next(chunks)
-    numbers = {name: to_numbers(cells) for name, cells in first.items()}
-    numbers = {name: each for name, each in numbers.items() if np.isfinite(each).mean() > 0.5}
-    clocks = [
-        name
-        for name, each in numbers.items()
-        if _CLOCK.fullmatch(name) or (len(each) > 99 and (np.diff(each) > 0).all())
-    ]
-    rates = [
-        (len(first) - 1) / np.ptp(numbers[name])
-        for name in clocks
-        if _SECONDS.fullmatch(name) and np.ptp(numbers[name]) > 0
-    ]
-    names = [name for name in numbers if name not in clocks]
+    try:
+        first = next(chunks)
+    except InputError as error:
+        if "files.columns" in str(error):  # which is for the index
+            raise InputError(
+                f"The recording {path} has no header. Add a row that names its channels."
+            ) from None
+        raise
+    names, rates = [], []
+    for name, cells in first.items():
+        is_number = 2 * np.isfinite(values := to_numbers(cells)).sum() >= len(cells)
+        steps = np.diff(values if is_number else to_times(cells, bool(options.day_first)))
+        steps = steps[np.isfinite(steps)]
+        if (steps >= 0).all() and (steps > 0).sum() >= min(_FEWEST_TICKS, len(cells) // 2 + 2):
+            rates += [
+                _rates(
+                    steps, _UNITS.get(re.split(r"[\W_]+", name.lower().strip(" )]"))[-1]) if is_number else 1
+                )
+            ]
+        elif is_number:
+            names.append(name)
 
     def blocks(places: list[int]) -> Iterator[np.ndarray]:
         tables: Iterator[pd.DataFrame] = chain([first], chunks)
         return (np.column_stack([to_numbers(table[names[each]]) for each in places]) for table in tables)
 
-    return Recording(names, rates[0] if rates else None, blocks)
+    return Recording(names, next(filter(None, rates), ()), blocks)
+
+
+def _rates(steps: np.ndarray, per_second: float | None) -> tuple[float, ...]:
+    """Times are rounded, so the mean step counts; but not a pause. A count of the samples says nothing."""
+    step = steps[steps <= 3 * np.quantile(steps[steps > 0], 0.9)].mean()
+    return (per_second / step,) if per_second else () if step == 1 else (1 / step, 1e3 / step, 1e6 / step)
 
 
 _READERS = {".wav": _wav, ".flac": _wav, ".npy": _npy, ".npz": _npz, ".mat": _matlab, ".tdms": _tdms}

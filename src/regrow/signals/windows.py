@@ -18,9 +18,9 @@ from regrow.export.session import open_session
 from regrow.schemas.facts import Waveform
 from regrow.schemas.settings import FLAW, RECORDING, Settings
 from regrow.signals.features import add_features, features_of
-from regrow.signals.formats import Recording, numbered, open_recording, reading
+from regrow.signals.formats import Recording, has_own_format, numbered, open_recording, reading
 from regrow.tables.cells import to_numbers, to_text
-from regrow.wording import counted, listed
+from regrow.wording import counted, listed, shortened
 
 MOST_CHANNELS = 16
 _SECONDS, _SHORTEST, _SHORTEST_HALVED = 0.25, 64, 256  # of a window that is chosen; in samples
@@ -29,6 +29,18 @@ _SAMPLES_AT_ONCE, _SURVEYED = 2**16, 200
 
 class NotAnIndex(InputError):
     """A file beside the indexes, which is one of their recordings."""
+
+
+def refuse_a_recording(path: Path, column: str, table: pd.DataFrame | None = None) -> None:
+    """An index is a table, and has file names in it, even if their column is misnamed."""
+    names = (
+        to_text(cells[:100]).str.contains(r"\.[A-Za-z]\w*$").any()
+        for _, cells in (table.items() if table is not None else ())
+    )
+    if has_own_format(path) or (table is not None and column not in table and not any(names)):
+        raise NotAnIndex(
+            f"{path} looks like a recording. Give an index that names it in the column {column!r}."
+        )
 
 
 class Index(NamedTuple):
@@ -61,7 +73,13 @@ def plan(indexes: Sequence[Index], settings: Settings, by_class: bool) -> Wavefo
     )
     names = numbered(len(names)) if "" in names or "".join(names).isdecimal() else names
     signal = Waveform(
-        column=column, speed=wanted.speed, rate=_rate(first, path, wanted.rate), window=0, channels=names
+        column=column,
+        speed=wanted.speed,
+        rate=_rate(first, path, wanted.rate),
+        window=0,
+        channels=names,
+        chosen_by=wanted.channels,
+        scale=first.scale,
     )
     if not (window := wanted.window):
         lengths = pd.Series(
@@ -148,41 +166,60 @@ class Featurer:
 
 
 def _blocks(path: Path, signal: Waveform, settings: Settings) -> Iterator[np.ndarray]:
-    recording, wanted = open_recording(path, settings.files), settings.signal
-    if abs((rate := _rate(recording, path, wanted.rate)) / signal.rate - 1) > SAME_RATE:
+    recording = open_recording(path, settings.files)
+    if not _is_same(rate := _rate(recording, path, settings.signal.rate), signal.rate):
         raise InputError(
             f"{path} has {rate:g} samples a second, but this model's recordings have {signal.rate:g}. "
             "Resample it, or train another model folder."
         )
-    if (
-        not wanted.channels
-        and set(signal.channels) <= set(recording.channels)
-        and signal.channels != numbered(len(signal.channels))
-    ):
-        places = [recording.channels.index(name) for name in signal.channels]
-    else:
-        places = _chosen(recording, wanted.channels, path)
-        is_named = not (wanted.channels or numbered(len(places)) in (recording.channels, signal.channels))
-        if len(places) != len(signal.channels) or (is_named and len(places) > 1):
-            raise InputError(
-                f"{path} has {listed(recording.channels[each] for each in places)}, "
-                f"but this model takes {listed(signal.channels)}. Say which they are with signal.channels."
-            )
+    if "" != recording.scale != signal.scale != "":
+        raise InputError(
+            f"{path} holds samples as {recording.scale}, but this model's recordings have them as "
+            f"{signal.scale}. Save it in the same unit as those."
+        )
+    places = _places(recording, path, signal, settings.signal.channels)
     with reading(path):
         yield from recording.blocks(places)
 
 
-def _rate(recording: Recording, path: Path, otherwise: float | None) -> float:
-    if not (rate := recording.rate or otherwise):
+def _places(recording: Recording, path: Path, signal: Waveform, otherwise: list[str]) -> list[int]:
+    """Of the model's channels in a recording: by the choice that it began with, by name, or else in order."""
+    names, plain = recording.channels, numbered(len(signal.channels))
+    if signal.chosen_by and (names != plain or signal.channels == plain):
+        return _chosen(recording, signal.chosen_by, path)
+    if signal.channels != plain and set(signal.channels) <= set(names):
+        return [names.index(name) for name in signal.channels]
+    if len(names) == len(plain) and (
+        plain in (names, signal.channels) or (recording.variables and recording.together)
+    ):
+        return list(range(len(names)))
+    if len(otherwise) == len(plain):
+        return _chosen(recording, otherwise, path)
+    raise InputError(
+        f"{path} has {listed(names) or 'no channel'}, but this model takes {listed(signal.channels)}. "
+        "If it has those, say which they are with signal.channels."
+    )
+
+
+def _is_same(rate: float, other: float) -> bool:
+    return abs(rate / other - 1) <= SAME_RATE
+
+
+def _rate(recording: Recording, path: Path, given: float | None) -> float:
+    rates = recording.rates
+    if given and rates and not any(_is_same(each, given) for each in rates):
+        raise InputError(
+            f"{path} has {shortened((f'{each:g}' for each in rates), 3, 'or')} samples a second, but "
+            f"signal.rate is {given:g}. A model takes one rate: resample the file, or correct the setting."
+        )
+    if not given and len(rates) != 1:
         raise InputError(f"{path} does not say how many samples it has a second. Set signal.rate.")
-    return float(f"{rate:.7g}")
+    return given or float(f"{rates[0]:.6g}")
 
 
 def _chosen(recording: Recording, patterns: list[str], path: Path) -> list[int]:
     """The places of the channels to read. Channels without names go by their numbers."""
     names = recording.channels
-    if names == numbered(len(names)) and not "".join(patterns).removeprefix("channel ")[:1].isdecimal():
-        patterns = []  # they are meant for files of another format
     if not patterns:
         if not (recording.together and 0 < len(names) <= MOST_CHANNELS):
             has = listed(names) or "no column of numbers"
