@@ -10,6 +10,9 @@ from hypothesis import settings
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="regrow-prefect-")
 os.environ.pop("PREFECT_API_URL", None)
 
+# Tests run side by side, and on their small matrices more threads only wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import regrow  # noqa: F401  (turns off telemetry before a test imports Prefect or onnxruntime)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -67,7 +67,7 @@ def test_the_demo_runs_beside_an_earlier_one_with_no_home(tmp_path):
     assert stranger.status_code == 401 and "access-control-allow-origin" not in stranger.headers
     assert story.count("by an increment") == 2 and "Rejected 600 rows of 'shaft_crack'" in story
     answers = [line.split() for line in story.splitlines()[-8:-2]]
-    assert [each[0] == each[1] for each in answers[:5]] == [True] * 5 and answers[5][4:7] == [
+    assert [each[0] == each[1] for each in answers[:5]] == [True] * 5 and answers[5][5:8] == [
         "True",
         "True",
         "bearing_temp_c:",

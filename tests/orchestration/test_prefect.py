@@ -26,7 +26,7 @@ def test_the_checkouts_deployments_run_on_a_worker(server, plant):
         assert result.returncode == 0, result.stdout + result.stderr
     assert plant.manifest.method == "increment"
     schedules = [each["schedules"] for each in server.find("deployments") if each["name"] == "regrow"]
-    assert sorted(map(len, schedules)) == [0, 1]
+    assert sorted(map(len, schedules)) == [0, 1, 1]
 
 
 def test_a_command_is_a_tracked_run_with_states_artifacts_and_events(server, plant):
@@ -118,12 +118,15 @@ def test_the_manuals_recipe_takes_an_event_to_a_webhook(server, plant):
 def test_whatever_needs_a_person_or_changes_what_devices_run_raises_an_event(server, plant):
     (plant.home / "site").touch()
     (plant.model / "inbox/notes.csv").write_text("not,a\ntable,of readings\n")
+    (plant.model / "unlabelled").mkdir()
+    plant.save(rows("imbalance").drop(columns="fault"), plant.model / "unlabelled/today.csv")
     commands = [
         ["update", plant.save(rows("gear", 40, seed=1, label="bearing")), "--dry-run"],
         ["update"],
         ["train", "--set", "approval=true", "--set", f"ship_to={plant.home / 'site'}"],
         ["promote", "--reason", "Agreed"],
         ["rollback"],
+        ["discover"],
     ]
     program = (
         "import json, sys; from tests.plant import regrow; [regrow(*each) for each in json.load(sys.stdin)]"
@@ -141,5 +144,6 @@ def test_whatever_needs_a_person_or_changes_what_devices_run_raises_an_event(ser
         "version.published",
         "shipping.failed",
         "version.rolled-back",
+        "group.discovered",
     ]
     wait_for(lambda: raised() == {f"regrow.{name}" for name in names}, 30)

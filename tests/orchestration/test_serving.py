@@ -75,6 +75,12 @@ def test_the_schedule_runs_for_a_second_folder_of_the_same_name(server, plant):
         family = wait_for(lambda: family_of(process))  # a run is under way
     wait_for(lambda: have_ended(family), 30)
     assert "cavitation" in twin.status["classes"]
+    served = [each for each in server.find("deployments") if each["parameters"]["model"] == str(twin.model)]
+    assert {each["entrypoint"].rpartition(".")[2]: len(each["schedules"]) for each in served} == {
+        "train": 0,
+        "update": 1,
+        "discover": 1,
+    }
     owners = {each["name"]: each["parameters"]["model"] for each in server.find("deployments")}
     assert owners["P-ID"] == str(server.plant.model)
     with as_client(server):

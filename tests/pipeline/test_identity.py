@@ -171,7 +171,7 @@ def test_a_category_with_a_no_break_space_is_the_known_one(plant):
 
 
 def test_a_new_column_gets_a_note(trained):
-    assert "'torque' is not used" in trained.update(rows("cavitation").assign(torque=1.5)).out
+    assert "'torque' is new" in trained.update(rows("cavitation").assign(torque=1.5)).out
 
 
 def test_equal_rows_in_a_discrete_table_are_separate_cases(plant):

@@ -54,7 +54,7 @@ class Model:
         X, windows = past.windows(self.sensors.names, X, machines, times, span)
         feed = {"windows": windows} if span else {}
         if self.sensors.names:
-            feed["X"] = self._narrowed(X if span else X[windows[:, 1]])
+            feed["X"] = self._narrowed(X)
         if texts:
             feed["X_text"] = np.full((len(X), len(texts)), "", object)
             feed["X_text"][windows[:, 1] if span else slice(None)] = _matrix(rows, texts, _text, "object")
@@ -149,16 +149,17 @@ def _under_every_name(row: Row, rename: Mapping[str, str]) -> Row:
 def _matrix(
     rows: Sequence[Row], inputs: Sequence[Row], parse: Callable[[Any], Any], dtype: str
 ) -> np.ndarray:
-    matrix = np.empty((len(rows), len(inputs)), dtype)
-    for place, each in enumerate(inputs):
+    columns = []
+    for each in inputs:
         name = each["name"]
         try:
-            matrix[:, place] = [parse(row[name]) for row in rows]
+            columns.append([parse(row[name]) for row in rows])
         except KeyError:
             raise ValueError(f"The readings have no {name!r}: add it, empty if there is none.") from None
         except (TypeError, ValueError) as error:
             raise ValueError(f"A reading of {name!r} is not a number ({error}).") from None
-    return matrix
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(np.array(columns, dtype).reshape(len(inputs), len(rows)).T)
 
 
 def _samples(row: Row, signal: Row) -> np.ndarray:

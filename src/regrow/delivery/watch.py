@@ -30,7 +30,7 @@ class Past:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows that `X` is to be judged with, machine by machine, and each row's first and last of them.
 
-        `span` is the manifest's `history`. A time may be NaN.
+        `span` is the manifest's `history`. Without one, the rows are only remembered. A time may be NaN.
         """
         size, longest = (span["rows"], span["longest_step"] or math.inf) if span else (1, math.inf)
         parts, windows, used = [X[:0]], np.empty((len(X), 2), np.int64), 0
@@ -42,6 +42,8 @@ class Past:
             series, clock = np.concatenate([earlier, X[own]]), np.concatenate([then, times[own]])
             kept = max(size, ROWS_KEPT)
             self._kept[machine] = names, series[-kept:].copy(), clock[-kept:].copy()
+            if not span:
+                continue
             start = max(len(earlier) - size + 1, 0)
             steps = np.diff(clock[start:], prepend=np.nan)
             depth = rows_before(~((steps < 0) | (steps > longest)))[len(earlier) - start :].clip(0, size - 1)
@@ -50,7 +52,7 @@ class Past:
             parts.append(series[start:])
         while len(self._kept) > MACHINES_KEPT:
             del self._kept[next(iter(self._kept))]
-        return np.concatenate(parts), windows
+        return (np.concatenate(parts) if span else X), windows
 
 
 def rows_before(follows: np.ndarray) -> np.ndarray:
@@ -194,7 +196,7 @@ class Sensors:
         steps = 10 ** (np.floor(np.log10(np.abs(amounts) + 1e-300)) - 1)
         # Rounded first, so that many rows share each phrase, and it is written once.
         keys = np.round(amounts / steps) * steps + 1j * (2 * sensors + beside)
-        for rank in range(sensors.shape[1]):
+        for rank in range((sensors >= 0).sum(axis=1).max(initial=0)):
             named = np.flatnonzero(sensors[:, rank] >= 0)
             found, places = np.unique(keys[named, rank], return_inverse=True)
             words = [
