@@ -125,7 +125,7 @@ class Window(BaseModel):
 class Monitor(BaseModel):
     """What healthy rows are like, in each of their operating modes."""
 
-    modes: list[dict[str, str]]  # as `delivery.watch.Mode.packed` writes them
+    modes: list[dict[str, str]]  # as `delivery.distance.Mode.packed` writes them
     limit: float  # a row further than this from every mode is not healthy
     usual: float  # nine healthy rows in ten are nearer than this
 

@@ -13,8 +13,9 @@ from regrow.rules.chance import stretches
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, ROWS, VersionRows, for_rows, read_evidence
-from regrow.tasks.assemble import assemble, readings, with_past
+from regrow.tasks.assemble import assemble
 from regrow.tasks.step import task
+from regrow.tasks.stored_rows import readings, with_past
 from regrow.tasks.train import select, train
 
 

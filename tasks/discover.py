@@ -25,9 +25,9 @@ from regrow.store.snapshot import Snapshot
 from regrow.store.versions import FOREST
 from regrow.tables.options import ReadOptions
 from regrow.tables.write import write_chunks
-from regrow.tasks.assemble import readings, with_past, with_stand_ins
 from regrow.tasks.model import stored_model
 from regrow.tasks.step import task
+from regrow.tasks.stored_rows import readings, with_past, with_stand_ins
 
 _STORED_ROWS = 6000
 

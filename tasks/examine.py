@@ -20,11 +20,11 @@ from regrow.stages.chain import Chain
 from regrow.stages.lags import column_behind, input_name
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
-from regrow.tasks.assemble import readings, with_stand_ins
 from regrow.tasks.baseline import load_baseline
 from regrow.tasks.hold import hold_file
 from regrow.tasks.queue import corrections
 from regrow.tasks.step import task
+from regrow.tasks.stored_rows import readings, with_stand_ins
 from regrow.wording import counted, shortened
 
 _STORED_ROWS = 3000  # to compare with

@@ -119,61 +119,59 @@ def _windows(index: Index, signal: Waveform, settings: Settings) -> pd.DataFrame
     """An id is made each window's own."""
     table, owners = Featurer(signal, settings).windows(index)
     if settings.id:
-        numbers = pd.Series(np.arange(len(owners)) - owners.searchsorted(owners) + 1, table.index).astype(
-            "str"
-        )
-        table[settings.id] = table[settings.id].where(
-            table[settings.id] == "", table[settings.id] + " #" + numbers
-        )
+        ids, numbers = table[settings.id], np.arange(len(owners)) - owners.searchsorted(owners) + 1
+        table[settings.id] = ids.where(ids == "", ids + " #" + numbers.astype(str))
     return table
 
 
 def _table(
     snapshot: Snapshot, file: File, expected: list[str], needed: list[str], texts: list[str]
 ) -> pd.DataFrame:
-    settings = snapshot.settings
-    signal = settings.signal
-    expected, needed = (
-        [name for name in [*each, *filter(None, [signal.speed])] if name not in WINDOW_COLUMNS]
-        for each in (expected, needed)
-    )
-    if signal.column:
-        refuse_a_recording(file.path, signal.column)
-    rename, as_text = snapshot.rename, kind_of(settings).text_columns(settings)
-    is_own = not snapshot.catalog.survey or PROPOSAL in snapshot.survey.types
+    settings, rename, signal = snapshot.settings, snapshot.rename, snapshot.settings.signal
+    speed, roles = filter(None, [signal.speed]), filter(None, [settings.group, settings.id, signal.column])
+    needed = [name for name in [*needed, *speed] if name not in WINDOW_COLUMNS]
+    expected = [name for name in [*expected, *needed] if name not in WINDOW_COLUMNS]
     as_typed = [
         *texts,
-        *filter(None, [settings.group, settings.id, signal.column]),
-        *as_text,
-        *[PROPOSAL] * (not is_own),
+        *roles,
+        *kind_of(settings).text_columns(settings),
+        *[PROPOSAL] * _takes_proposals(snapshot),
     ]
-    table = read_table(
-        file.path, file.options, set(aliases(as_typed, rename)).__contains__, aliases(expected, rename)
-    )
+    if signal.column:
+        refuse_a_recording(file.path, signal.column)
+    keeps_text = set(aliases(as_typed, rename)).__contains__
+    table = read_table(file.path, file.options, keeps_text, aliases(expected, rename))
+    if snapshot.catalog.survey:  # the first rows must not bring a column twice
+        table = under_every_name(table, rename)
     if table.empty:
         require_columns(table, needed, file.path)
         raise InputError(f"{file.path} has a header but no rows. Add rows, or check that it was saved whole.")
-    table = under_every_name(table, rename) if snapshot.catalog.survey else table
     if signal.column and file.inbox:
         refuse_a_recording(file.path, signal.column, table)
-    if as_text and snapshot.catalog.survey:
-        table = labelled_rows(table, settings.target, snapshot.rows["label"].unique(), not is_own)
-        if table.empty:
-            raise InputError(
-                f"No row of {file.path} is labelled yet. Replace a proposal with the name of its condition."
-            )
-    if (
-        file.label
-        and settings.target not in table
-        and not _may_be_labelled(table, settings.target, file.label)
-    ):
-        table = with_columns(table, {settings.target: pd.array([file.label] * len(table), "str")})
-    if settings.normal and snapshot.version:
-        normal = shlex.quote(settings.normal)
-        advice = f" If all its rows are healthy, run `regrow train FILE --normal {normal}`."
-        require_columns(table, [settings.target], file.path, advice)
+    table = _labelled(snapshot, file, table) if kind_of(settings).text_columns(settings) else table
     require_columns(table, needed, file.path, _WAYS_ON * bool(snapshot.version))
     return table.drop(columns=ROW_ID, errors="ignore")
+
+
+def _takes_proposals(snapshot: Snapshot) -> bool:
+    """Not if the folder's own rows have a column of that name."""
+    survey = snapshot.catalog.survey
+    return bool(survey and (PROPOSAL not in survey.types or PROPOSAL in survey.later))
+
+
+def _labelled(snapshot: Snapshot, file: File, table: pd.DataFrame) -> pd.DataFrame:
+    """With its labels in the target column, whether they came as proposals, or are all the healthy one."""
+    target, normal = snapshot.settings.target, snapshot.settings.normal
+    if snapshot.catalog.survey:
+        table = labelled_rows(table, target, snapshot.rows["label"].unique(), _takes_proposals(snapshot))
+    if table.empty:
+        raise InputError(f"No row of {file.path} is labelled yet. Replace a proposal with its condition.")
+    if file.label and target not in table and not _may_be_labelled(table, target, file.label):
+        return with_columns(table, {target: pd.array([file.label] * len(table), "str")})
+    if normal and snapshot.version:
+        advice = f" If all its rows are healthy, run `regrow train FILE --normal {shlex.quote(normal)}`."
+        require_columns(table, [target], file.path, advice)
+    return table
 
 
 def _may_be_labelled(table: pd.DataFrame, target: str, healthy: str) -> bool:

@@ -223,3 +223,8 @@ def test_a_fault_that_develops_or_swings_is_one_proposal(monitor):
     found = discovered(monitor, table)[1]["proposal"]
     assert [found[first:last].nunique() for first, last in ((100, 300), (400, 500), (500, 600))] == [1, 1, 1]
     assert found.nunique() == 4
+
+
+def test_a_users_own_column_of_proposals_is_not_taken_for_labels(trained):
+    trained.update(rows("cavitation").assign(proposal="replace the seal"))
+    assert trained.manifest.labels[-1] == "cavitation"

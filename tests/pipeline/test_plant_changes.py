@@ -32,7 +32,6 @@ def test_a_renamed_column_is_found_under_either_name(plant):
         ('{s1 = "s2"}', "the same name"),
         ('{s1 = "s2", s2 = "s1"}', "without a name of its own"),
         ('{s9 = "mesh"}', "not a column"),
-        ('{mesh = "s1"}', "the wrong way round"),
     ],
 )
 def test_a_rename_that_cannot_be_right_is_refused(trained, rename, message):
@@ -134,3 +133,9 @@ def test_old_rows_are_forgotten(plant):
 def test_withdraw_needs_to_be_told_what(trained):
     assert "Say what to withdraw" in trained.run("withdraw", status=2).err
     assert "this folder has none" in trained.run("withdraw", "--before", "2024-01-01", status=2).err
+
+
+def test_a_new_folder_may_start_with_an_old_ones_renames(plant):
+    plant.train(first_rows(), "--set", 'rename={TT101 = "s1"}')
+    plant.update(rows("cavitation").rename(columns={"s1": "TT101"}))
+    assert plant.manifest.method == "increment"

@@ -7,7 +7,7 @@ import scipy
 
 from regrow.alarms.margins import across_folds
 from regrow.alarms.modes import cuts
-from regrow.delivery.watch import FARTHEST, Mode
+from regrow.delivery.distance import FARTHEST, Mode
 from regrow.sampling import thinned
 from regrow.schemas.facts import Monitor, NumberInput
 from regrow.stages.steps import tamed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.watch import Mode, from_nearest, in_words, off_readings
+from regrow.delivery.distance import Mode, from_nearest, in_words, off_readings
 from regrow.sampling import thinned
 from regrow.schemas.facts import Monitor
 

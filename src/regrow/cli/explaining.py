@@ -7,8 +7,9 @@ import numpy as np
 
 from regrow.cli.display import say, show_table
 from regrow.errors import InputError
+from regrow.feeding import Chunk
 from regrow.forests.explain import Among, Range, Rule, row_reasons, tree_rules
-from regrow.prediction import Chunk, Predictor
+from regrow.prediction import Predictor
 from regrow.schemas.facts import NumberInput, TextInput
 from regrow.schemas.manifest import Manifest
 from regrow.stages.base import origin

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from regrow.delivery.past import Past, members
 from regrow.delivery.recordings import SAME_RATE, flaws_of, in_windows, pooled, worst_flaw
-from regrow.delivery.watch import Past, Sensors, Watch, add_note, members
+from regrow.delivery.watch import Sensors, Watch, add_note
 
 GAP_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 WINDOWS_AT_ONCE = 16

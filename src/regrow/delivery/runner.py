@@ -27,7 +27,8 @@ import numpy as np
 import onnxruntime
 
 from regrow.delivery.model import Model, Row
-from regrow.delivery.watch import Past, Watch
+from regrow.delivery.past import Past
+from regrow.delivery.watch import Watch
 
 onnxruntime.disable_telemetry_events()
 log = logging.getLogger("regrow.runner")

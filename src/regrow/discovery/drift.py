@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regrow.delivery.watch import Mode, from_nearest
+from regrow.delivery.distance import Mode, from_nearest
 from regrow.discovery.grouping import NO_GROUP
 
 _FEWEST_ROWS, _FEWEST_CALM = 30, 10

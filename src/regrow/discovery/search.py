@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.watch import Mode
+from regrow.delivery.distance import Mode
 from regrow.discovery.drift import drifted
 from regrow.discovery.grouping import FEWEST_ROWS, NO_GROUP, Groups, Sample, Stored, find_groups, landmarks
 from regrow.discovery.space import Rows, Space

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.watch import Mode, from_nearest
+from regrow.delivery.distance import Mode, from_nearest
 from regrow.forests.novelty import Scaling, bounds_of, fit_scaling
 from regrow.sampling import thinned
 

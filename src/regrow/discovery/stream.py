@@ -9,7 +9,8 @@ import pandas as pd
 
 from regrow.alarms.confidence import sharpened
 from regrow.discovery.space import Rows
-from regrow.prediction import Chunk, Predictor
+from regrow.feeding import Chunk
+from regrow.prediction import Predictor
 from regrow.schemas.dataset import Readings
 from regrow.stages.chain import Chain
 from regrow.stages.inputs import narrowed

@@ -48,5 +48,3 @@ def check_rename(rename: Mapping[str, str], columns: Iterable[str]) -> None:
         raise InputError(
             f'`rename` names {strangers[0]!r}, which is not a column. Write it as {{old = "new"}}.'
         )
-    if backwards := [old for old, new in rename.items() if today.get(new) == new]:
-        raise InputError(f'`rename` has {backwards[0]!r} the wrong way round. Write it as {{old = "new"}}.')

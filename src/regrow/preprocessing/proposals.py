@@ -13,6 +13,9 @@ def labelled_rows(table: pd.DataFrame, target: str, known: Collection[str], in_c
     With `in_column`, labels may be in the column of proposals, and count before the target's. A name that is
     `known` as a class is no proposal.
     """
+    # A full column of that name, beside a full target, is the user's own.
+    if in_column and {PROPOSAL, target} <= set(table) and (table[[PROPOSAL, target]] != "").all(axis=None):
+        in_column = bool(table[PROPOSAL].str.fullmatch(PROPOSED.pattern).any())
     columns = [table[name] for name in [PROPOSAL] * in_column + [target] if name in table]
     proposed = [cells.str.fullmatch(PROPOSED.pattern) & ~cells.isin(known) for cells in columns]
     if not ((in_column and PROPOSAL in table) or any(each.any() for each in proposed)):

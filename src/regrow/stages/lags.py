@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.watch import rows_before
+from regrow.delivery.past import rows_before
 from regrow.errors import InputError
 from regrow.preprocessing.names import aliases
 from regrow.schemas.dataset import Readings
