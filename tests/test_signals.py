@@ -128,6 +128,10 @@ WRITERS = {
         {},
     ),
     "d.csv": (lambda path: write_table(path, at=pd.to_datetime(np.arange(RATE) / RATE, unit="s")), {}),
+    "e.csv": (
+        lambda path: path.write_text("a,b\ng,g\n" + "".join(f"{a},{b}\n" for a, b in SAMPLES.tolist())),
+        {"rate": RATE},
+    ),
     "b.csv": (lambda path: write_table(path, time=np.arange(RATE) / RATE * 1000), {"rate": RATE}),
 }
 

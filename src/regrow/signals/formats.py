@@ -20,7 +20,7 @@ _BLOCK = 2**19  # samples
 _FEWEST_SAMPLES = 16  # a variable with fewer is a note, not a signal
 _RATE = re.compile(r"(.*\.)?(fs|sr|sampl(e|ing)_?(rate|freq(uency)?))", re.IGNORECASE)
 _UNITS = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e3, "us": 1e6, "µs": 1e6, "ns": 1e9}
-_FEWEST_TICKS = 100
+_FEWEST_TICKS, _HEADER_ROWS = 100, 4
 
 
 class Recording(NamedTuple):
@@ -171,6 +171,9 @@ def _table(path: Path, options: ReadOptions) -> Recording:
             ]
         elif is_number:
             names.append(name)
+
+    has_sample = np.any([np.isfinite(to_numbers(first[name][:_HEADER_ROWS])) for name in names], axis=0)
+    first = first[np.argmax(has_sample) :] if has_sample.any() else first  # past any row of units
 
     def blocks(places: list[int]) -> Iterator[np.ndarray]:
         tables: Iterator[pd.DataFrame] = chain([first], chunks)
