@@ -95,9 +95,11 @@ def attempt(
     if replayed := None if retrain else steps.replay(snapshot, dataset):
         model = steps.increment(dataset, replayed)
         trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals)
-    if not trial or trial.verdict.cause == Cause.FORGETTING:
+    forgot = bool(trial and trial.verdict.cause == Cause.FORGETTING)
+    if not trial or forgot or steps.lacks_relations(dataset, model, snapshot.published):
         model = steps.train(dataset, *steps.select(dataset, snapshot.settings, snapshot.published))
-        trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals, forgot=bool(trial))
+        in_full = steps.gate(snapshot, steps.export(dataset, model), before, arrivals, forgot)
+        trial = trial if trial and not forgot and in_full.verdict.cause else in_full
     if (trial.verdict.cause or snapshot.settings.approval) and not overruled:
         return steps.hold(snapshot, rows, trial)
     return steps.publish(snapshot, accepted, rows, trial, overruled)

@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from regrow.rules.scores import is_right
 from regrow.schemas.dataset import Dataset
+from regrow.schemas.manifest import Manifest
 from regrow.signals.features import features_of
 from regrow.stages.base import Training, details
 from regrow.stages.relations import DIRECTIONS, PARTS, RESIDUALS
-from regrow.tasks.model import Model
+from regrow.tasks.model import Model, training_of
 from regrow.tasks.trials import LEAST_GAIN, Trials, can_be_tried
 
 _CHANCE = 0.02
 _CANDIDATES = [(), (RESIDUALS,), (DIRECTIONS,), PARTS]
+_WELL_LEARNED = 0.95  # recall
 _FEWEST_FOLDS = 3  # what carries over between two groups may well fail on a third
 _WORTH_DROPPING = 0.02  # of the rows; a family that is dropped cannot show the next fault
 
@@ -73,3 +76,16 @@ def choose_relations(model: Model, training: Dataset, how: Training, had: tuple[
     }
     best = min(found, key=lambda parts: found[parts].mean())
     return best if trials.is_clear(found[had] - found[best], _CHANCE) else had
+
+
+def lacks_relations(dataset: Dataset, model: Model, published: Manifest | None) -> bool:
+    """Whether an increment has learned a new class weakly, for want of what a full training would add."""
+    answers = model.evidence.answers
+    new = answers[~answers["actual"].isin(published.labels if published else [])]
+    if (
+        "relations" in model.chain.stages
+        or not (is_right(new).groupby(new["actual"]).mean() < _WELL_LEARNED).any()
+    ):
+        return False
+    training = dataset.training
+    return bool(choose_relations(model, training, training_of(model.settings, training, model.labels), ()))

@@ -9,6 +9,7 @@ from regrow.tasks.examine import examine
 from regrow.tasks.queue import admit, if_accepted, is_retrain_due, next_rows
 from regrow.tasks.assemble import assemble
 from regrow.tasks.replay import increment, replay
+from regrow.tasks.choose import lacks_relations
 from regrow.tasks.train import select, train
 from regrow.tasks.export import export
 from regrow.tasks.gate import gate

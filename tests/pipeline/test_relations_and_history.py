@@ -130,3 +130,25 @@ def test_a_quantity_may_have_a_history_but_a_forecast_may_not(plant):
 def test_history_is_suggested_for_a_series(plant):
     table = first_rows()
     assert "--set history=20" in plant.train(table.assign(s5=table.s5.cumsum().round(3))).text
+
+
+def test_an_increment_that_would_pass_gives_way_to_relations_that_do_better(plant):
+    def leak(seed):
+        return pump("normal", seed=seed).assign(flow=lambda table: table.flow - 2, fault="leak")
+
+    for relations, method in (("false", "increment"), ("auto", "full training")):
+        plant.model = plant.home / relations
+        options = [
+            "--set",
+            f"relations={relations}",
+            "--set",
+            "gates.recall_drop=0.5",
+            "--set",
+            "gates.retention=0.5",
+        ]
+        plant.train(
+            stack([pump("normal"), pump("knock")]), *options, "--set", "gates.recall_drop_from_best=0.5"
+        )
+        plant.update(leak(1))
+        assert plant.manifest.method == method
+    assert plant.evaluate(leak(2))["accuracy"] > 0.99
