@@ -20,6 +20,7 @@ from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, FOREST, ROWS, VersionRows, read_evidence
 from regrow.tasks.model import stored_model
 
+PYTHONS = [sys.executable, *filter(None, os.environ.get("REGROW_RUNTIMES", "").split(os.pathsep))]
 SENSORS = [f"s{number}" for number in range(6)]
 _CENTRES = {"normal": None, "bearing": 0, "gear": 1, "cavitation": 2, "imbalance": 3, "looseness": 4}
 

@@ -1,8 +1,6 @@
 """A window's features against plain numpy, and recordings in each format."""
 
-import os
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -19,8 +17,8 @@ from regrow.schemas.facts import Waveform
 from regrow.schemas.settings import FLAW, RECORDING, Settings
 from regrow.signals.features import add_features, features_of
 from regrow.signals.windows import Featurer, Index, plan
+from tests.plant import PYTHONS
 
-PYTHONS = [sys.executable, *filter(None, os.environ.get("REGROW_RUNTIMES", "").split(os.pathsep))]
 SAMPLES = np.column_stack([recording("outer_race", 1800, 1, seed, severity=4) for seed in (0, 1)])
 
 

@@ -1,12 +1,15 @@
 """Faults that show only between sensors, or only over time."""
 
+import io
+import subprocess
+
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
 
 from regrow.delivery.runner import Runner
-from tests.plant import Plant, curve, first_rows, stack
+from tests.plant import PYTHONS, Plant, curve, first_rows, stack
 
 PUMP = ["flow", "shake", "speed"]
 
@@ -152,3 +155,11 @@ def test_an_increment_that_would_pass_gives_way_to_relations_that_do_better(plan
         plant.update(leak(1))
         assert plant.manifest.method == method
     assert plant.evaluate(leak(2))["accuracy"] > 0.99
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_every_runtime_passes_the_bundles_test_and_agrees(watched, python):
+    table, site = log("normal", "rattle", "leak", count=40, seed=5), watched.home / "site/model"
+    command = [python, site / "1/runner.py", site, watched.save(table), "--cache", watched.home / "cache"]
+    found = pd.read_csv(io.BytesIO(subprocess.check_output(command)))
+    assert found[["prediction", "alarm"]].equals(watched.predict(table)[["prediction", "alarm"]])
