@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.orchestration.conftest import ROOT, running, wait_for
-from tests.plant import rows
+from tests.plant import rows, stack
 
 pytestmark = pytest.mark.xdist_group("server")
 
@@ -119,7 +119,8 @@ def test_whatever_needs_a_person_or_changes_what_devices_run_raises_an_event(ser
     (plant.home / "site").touch()
     (plant.model / "inbox/notes.csv").write_text("not,a\ntable,of readings\n")
     (plant.model / "unlabelled").mkdir()
-    plant.save(rows("imbalance").drop(columns="fault"), plant.model / "unlabelled/today.csv")
+    today = stack([rows("normal", seed=1), rows("imbalance")]).drop(columns="fault")
+    plant.save(today, plant.model / "unlabelled/today.csv")
     commands = [
         ["update", plant.save(rows("gear", 40, seed=1, label="bearing")), "--dry-run"],
         ["update"],
