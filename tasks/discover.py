@@ -51,7 +51,7 @@ def look(snapshot: Snapshot, paths: Sequence[Path], options: ReadOptions) -> Sea
     stages = {name: each for name, each in chain.stages.items() if not isinstance(each, History)}
     stream = Stream(predictor, Chain(chain.inputs, stages), paths)
     ids = snapshot.in_state("accepted")
-    classes = pd.Index(manifest.labels, dtype="str").get_indexer(snapshot.classes.iloc[ids])
+    classes = predictor.kind.coded(snapshot.classes.iloc[ids], manifest.labels)
     some = np.sort(thinned_by_class(classes, _STORED_ROWS, 10))
     inputs = with_stand_ins(snapshot, readings(snapshot, ids[some], manifest.columns, None), manifest.columns)
     stored = stream.rows(inputs, with_past(snapshot, inputs, manifest.columns, manifest.history))

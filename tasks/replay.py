@@ -27,10 +27,8 @@ def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
         and (folds.reindex(stored.trained) == stored.folds).all()
     ):
         return None
-    (chain, forest), chosen = (
-        stored_model(published, snapshot.read(FOREST), settings.n_jobs),
-        published.forest,
-    )
+    chain, forest = stored_model(published, snapshot.read(FOREST), settings.n_jobs)
+    chosen = published.forest
     model = Model(
         settings, chain, forest, published.labels, "increment", stored.trained, chosen, published.chosen_on
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.watch import add_note
 from regrow.digits import precision_of
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
@@ -125,7 +126,7 @@ def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, snapshot: S
         what = np.where(cells[name].iloc[bad].isna(), "missing", "infinite").astype(object)
         if name in typos:
             what[typos[name][bad]] = "not a time" if name == settings.time else "not a number"
-        reasons[bad] += np.where(reasons[bad] == "", "", "; ").astype(object) + f"{name}: " + what
+        add_note(reasons, bad, f"{name}: " + what)
     reasons[flaws != ""] = f"{settings.signal.column}: " + flaws[flaws != ""].astype(object)
     return reasons
 

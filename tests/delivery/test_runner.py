@@ -14,9 +14,9 @@ from regrow.delivery.runner import DeliveryError, Runner
 from regrow.delivery.ship import ship
 from regrow.files import checksum
 from regrow.preprocessing.cells import GAP_WORDS
+from tests.plant import PYTHONS
 
 WARM = {"heat": 15, "pressure": 2, "valve": "open"}  # hot to version 1, but not to version 2
-PYTHONS = [sys.executable, *filter(None, os.environ.get("REGROW_RUNTIMES", "").split(os.pathsep))]
 
 
 @pytest.fixture

@@ -41,17 +41,14 @@ def calibrate(
     novelty = forest.novelty_out_of_fold(X[some], y[some], folds[some], shares)
     scales = fit_scales(novelty, shares.argmax(axis=1), shares.shape[1])
     novelty = scaled(novelty, shares.argmax(axis=1), scales)
+    known = novelty[np.isin(some, usual)]
     # With one class no vote is ever split, and the monitor does novelty's work better.
-    limit = (
-        limit_for(novelty[np.isin(some, usual)], settings.false_alarm_rate)
-        if shares.shape[1] > 1
-        else CEILING
-    )
+    limit = limit_for(known, settings.false_alarm_rate) if shares.shape[1] > 1 else CEILING
     voters = trees // settings.folds if (folds >= 0).any() else trees
     few = usual[thinned(len(usual), _POWER_ROWS)]
     halved = forest.first_trees(max(trees // 2, settings.folds)).votes_out_of_fold(X[few], folds[few])
     power = fit_power(shares[np.isin(some, few)], halved, y[few], min(voters / settings.n_estimators, 1))
-    usual_novelty = float(np.quantile(novelty[np.isin(some, usual)], 0.9)) if len(y) else None
+    usual_novelty = float(np.quantile(known, 0.9)) if len(y) else None
     answering = Answering(
         power=power, novelty_scales=scales.tolist(), usual_novelty=usual_novelty, margins=[]
     )

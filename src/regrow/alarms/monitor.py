@@ -31,16 +31,15 @@ def fit_monitor(
     X: np.ndarray, folds: np.ndarray, trains: np.ndarray, inputs: list[NumberInput], rate: float
 ) -> tuple[Monitor, np.ndarray]:
     """From healthy rows in their order, with NaN for gaps. Also gives which would raise a false alarm."""
-    fills = np.ma.median(np.ma.masked_invalid(X[trains]), axis=0).filled(0)
-    clean = tamed(np.where(np.isfinite(X[trains]), X[trains], fills))
+    learned, their_folds = X[trains], folds[trains]
+    fills = np.ma.median(np.ma.masked_invalid(learned), axis=0).filled(0)
+    clean = tamed(np.where(np.isfinite(learned), learned, fills))
     least = np.maximum([_resolution(each) for each in inputs], 1e-3 * clean.std(axis=0))
     least = np.maximum(least, 1e-6 * np.abs(fills).clip(1e-6))
 
     def fitted(modes: np.ndarray) -> list[_Fitted]:
         members = [modes == each for each in np.unique(modes)]
-        return [
-            _fit_mode(X[trains][own], clean[own], folds[trains][own], least, own.mean()) for own in members
-        ]
+        return [_fit_mode(learned[own], clean[own], their_folds[own], least, own.mean()) for own in members]
 
     best, misses = fitted(chosen := np.zeros(len(clean), int)), 0
     for modes in cuts(_main_directions(clean, least)):
@@ -64,9 +63,13 @@ def fit_monitor(
     ), alarms
 
 
+def modes_of(monitor: Monitor) -> list[Mode]:
+    return [Mode.unpacked(each) for each in monitor.modes]
+
+
 def add_distance(graph: "Graph", monitor: Monitor, numbers: str, missing: str) -> str:
     """As `Mode.measure` gives it, from the nearest mode. `numbers` are float64 and `missing` is bool."""
-    modes, op = [Mode.unpacked(each) for each in monitor.modes], graph.op
+    modes, op = modes_of(monitor), graph.op
     centre, scale, gains, rest, stiffness = (
         graph.constant([getattr(mode, name)[None] for mode in modes])
         for name in ("centre", "scale", "gains", "rest", "stiffness")

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.distance import Mode, from_nearest, in_words, off_readings
+from regrow.alarms.monitor import modes_of
+from regrow.delivery.distance import from_nearest, in_words, off_readings
 from regrow.sampling import thinned
 from regrow.schemas.facts import Monitor
 
@@ -22,7 +23,7 @@ class Sign(NamedTuple):
 def signs(monitor: Monitor, readings: pd.DataFrame) -> list[Sign]:
     """`readings` has the numeric inputs. The commonest come first."""
     X = readings.iloc[thinned(len(readings), _ROWS)].to_numpy(np.float64)
-    sensors, amounts, beside = off_readings([Mode.unpacked(each) for each in monitor.modes], X)
+    sensors, amounts, beside = off_readings(modes_of(monitor), X)
     shares, found = np.bincount(sensors[sensors >= 0], minlength=X.shape[1]) / len(X), []
     for place in np.argsort(-shares, kind="stable")[: min((shares >= _COMMON).sum(), _MOST)]:
         name, own = readings.columns[place], amounts[sensors == place]
@@ -36,7 +37,7 @@ def signs(monitor: Monitor, readings: pd.DataFrame) -> list[Sign]:
 
 def shifts(monitor: Monitor, readings: pd.DataFrame) -> list[Sign]:
     """The sensors that have moved most on the whole, although no single row may show it."""
-    modes = [Mode.unpacked(each) for each in monitor.modes]
+    modes = modes_of(monitor)
     nearest, levels, _ = from_nearest(
         modes, readings.iloc[thinned(len(readings), 5 * _ROWS)].to_numpy(np.float64)
     )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regrow.delivery.distance import Mode
 from regrow.discovery.drift import drifted
 from regrow.discovery.grouping import FEWEST_ROWS, NO_GROUP, Groups, Sample, Stored, find_groups, landmarks
 from regrow.discovery.space import Rows, Space
@@ -40,8 +39,7 @@ def search(stream: Stream, stored: Rows, classes: np.ndarray) -> Found:
     places = np.unique(np.concatenate([even, *extra]))
     rows, marks = stream.rows_at(places), answers.iloc[places]
     strange, flagged = marks["strange"].to_numpy(), marks["unknown"].to_numpy()
-    monitor = manifest.answering.monitor
-    modes = [Mode.unpacked(each) for each in monitor.modes] if monitor else []
+    modes = stream.predictor.sensors.modes
     space = Space.fit(stored, classes, rows.at(np.flatnonzero(strange)), modes)
     sample = Sample(space.points(rows), space.with_votes(rows), strange, flagged, np.isin(places, even))
     known = Stored(space.points(stored), space.with_votes(stored), classes, weights)
