@@ -1,7 +1,6 @@
 """A fitted forest as an ONNX graph."""
 
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
-from regrow.export import batch, compact, fast
+from regrow.export.encodings import encoding
 from regrow.export.graph import Graph
 from regrow.export.layout import Voters
 from regrow.export.novelty import add_novelty
-from regrow.export.profiles import DEFAULT, PROFILES
+from regrow.export.profiles import DEFAULT
 from regrow.forests.base import Forest
 
-_ENCODINGS = {"fast": fast, "compact": compact, "batch": batch}
 _LABEL_TYPES = {"U": object, "i": np.int64, "u": np.int64}
 
 
@@ -29,7 +27,7 @@ class _Readings(NamedTuple):
 
 
 def to_onnx(estimator: Forest, profile: str = DEFAULT, *, novelty: bool = True) -> onnx.ModelProto:
-    """The fitted forest as an ONNX model. `profile` is "fast", "compact" or "batch".
+    """The fitted forest as an ONNX model. `profile` names one of `regrow.export.profiles.PROFILES`.
 
     With `novelty=False` a classifier has no novelty output, which makes it quicker.
 
@@ -70,7 +68,7 @@ def add_estimator(graph: Graph, estimator: Any, features: str, profile: str) -> 
     else:
         from regrow.export.regression import add_regressor
 
-        add_regressor(graph, estimator, features, _encoding(profile).find_leaves)
+        add_regressor(graph, estimator, features, encoding(profile).find_leaves)
 
 
 def add_classifier(graph: Graph, estimator: Any, features: str, profile: str) -> tuple[str, str]:
@@ -124,7 +122,7 @@ def _add_shares(graph: Graph, estimator: Any, readings: _Readings, profile: str)
     voters = Voters(
         estimator.trees_, estimator.votes_, _leaf_rows(estimator), readings.width, len(estimator.classes_)
     )
-    return _encoding(profile).vote_shares(graph, voters, readings.name)
+    return encoding(profile).vote_shares(graph, voters, readings.name)
 
 
 def _leaf_rows(estimator: Any) -> np.ndarray:
@@ -137,9 +135,3 @@ def _leaf_rows(estimator: Any) -> np.ndarray:
 
 def _add_novelty(graph: Graph, estimator: Any, readings: _Readings, shares: str) -> None:
     graph.output("novelty", add_novelty(graph, estimator, readings.name, shares), np.float32, ["rows"])
-
-
-def _encoding(profile: str) -> ModuleType:
-    if profile not in PROFILES:
-        raise InputError(f"There is no export profile {profile!r}: choose one of {', '.join(PROFILES)}.")
-    return _ENCODINGS[profile]
