@@ -42,7 +42,13 @@ def assert_same_state(one, other):
         assert one[name].tobytes() == other[name].tobytes(), name
 
 
-@parametrize_with_checks(FORESTS)
+def expected_failures(forest):
+    reason = "a bootstrap sample of weighted rows equals one of repeated rows only on average"
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if isinstance(forest, ID3ForestClassifier) else {}
+
+
+@parametrize_with_checks(FORESTS, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -179,7 +179,7 @@ def test_increments_are_the_same_on_dask():
 def test_a_refused_batch_leaves_the_forest_as_it_was():
     forest, (X, y) = Forest(5).fit(*faults([0, 1])), faults([2])
     before = saved(forest)
-    for bad in ((X * np.nan, y), (X[:, :5], y), (X, y + 0.5), (X, y[1:]), (X[:0], y[:0]), (X, y, -y)):
+    for bad in ((X + np.inf, y), (X[:, :5], y), (X, y + 0.5), (X, y[1:]), (X[:0], y[:0]), (X, y, -y)):
         with pytest.raises(ValueError):
             forest.partial_fit(*bad)
     with pytest.raises(ValueError, match="call fit"):

@@ -14,6 +14,7 @@ from regrow.export.graph import Graph
 from regrow.export.layout import Voters
 from regrow.export.novelty import add_novelty
 from regrow.export.profiles import DEFAULT
+from regrow.export.readings import add_readings
 from regrow.forests.base import Forest
 
 _LABEL_TYPES = {"U": object, "i": np.int64, "u": np.int64}
@@ -50,10 +51,8 @@ def to_onnx(estimator: Forest, profile: str = DEFAULT, *, novelty: bool = True) 
         from regrow.export.id3 import add_id3_inputs
 
         readings = _add_readings(graph, estimator, add_id3_inputs(graph, estimator))
-    elif estimator.offsets_.any():
-        readings = _add_readings(graph, estimator, _add_input(graph, estimator))
     else:
-        readings = _Readings(_add_input(graph, estimator), estimator.n_features_in_)
+        readings = _add_readings(graph, estimator, _add_input(graph, estimator))
     shares = _add_vote(graph, estimator, readings, profile)
     if novelty:
         _add_novelty(graph, estimator, readings, shares)
@@ -94,16 +93,12 @@ def _add_input(graph: Graph, estimator: Forest) -> str:
 
 
 def _add_readings(graph: Graph, estimator: Any, features: str) -> _Readings:
+    readings = add_readings(graph, estimator, features)
     if is_id3(estimator):
         from regrow.export.id3 import add_id3_readings
 
-        derived = estimator.categories_.derived_from()
-        return _Readings(
-            add_id3_readings(graph, estimator, features), estimator.n_features_in_ + len(derived)
-        )
-    if estimator.offsets_.any():
-        features = graph.op("Sub", features, estimator.offsets_)
-    return _Readings(graph.cast(features, np.float32), estimator.n_features_in_)
+        readings = add_id3_readings(graph, estimator, readings)
+    return _Readings(readings, len(estimator._reading_columns()))
 
 
 def _add_vote(graph: Graph, estimator: Any, readings: _Readings, profile: str) -> str:

@@ -1,4 +1,4 @@
-"""The ID3 forest's handling of text, gaps and categories, inside the graph."""
+"""The ID3 forest's handling of text and categories, inside the graph."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,12 +29,9 @@ def add_codes(graph: Graph, estimator: ID3ForestClassifier, column: int, cells: 
     return graph.look_up(cells, spellings(estimator.vocabulary_.words_of(column)), UNSEEN)
 
 
-def add_id3_readings(graph: Graph, estimator: ID3ForestClassifier, features: str) -> str:
-    """From float64 features, the float32 matrix that the trees split on."""
-    values = graph.op("Where", graph.op("IsNaN", features), estimator.fills_, features)
-    if estimator.offsets_.any():
-        values = graph.op("Sub", values, estimator.offsets_)
-    leveled = _with_levels(graph, estimator, graph.cast(values, np.float32))
+def add_id3_readings(graph: Graph, estimator: ID3ForestClassifier, values: str) -> str:
+    """From the result of `add_readings`, the float32 matrix that the trees split on."""
+    leveled = _with_levels(graph, estimator, values)
     columns, levels = estimator.categories_.indicators()
     if not len(columns):
         return leveled
@@ -56,7 +53,7 @@ def _with_levels(graph: Graph, estimator: ID3ForestClassifier, values: str) -> s
     levels = [
         _level(graph, _take(graph, values, [each]), estimator.categories_.values_of(each)) for each in columns
     ]
-    sources = np.arange(estimator.n_features_in_)
+    sources = np.arange(estimator.n_features_in_ + len(estimator.gaps_.flagged))
     sources[columns] = len(sources) + np.arange(len(columns))
     return _take(graph, graph.op("Concat", values, *levels, axis=1), sources)
 

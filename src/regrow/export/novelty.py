@@ -3,7 +3,6 @@
 import numpy as np
 
 from regrow.export.graph import Graph
-from regrow.forests.base import VotingForest
 from regrow.forests.novelty import (
     DISTANCE_POWER,
     DISTANCE_RANGE,
@@ -13,6 +12,7 @@ from regrow.forests.novelty import (
     UNANIMOUS,
     Novelty,
 )
+from regrow.forests.voting_forest import VotingForest
 
 _EACH_ROW = {"axes": [1], "keepdims": 0}
 

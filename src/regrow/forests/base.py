@@ -2,23 +2,27 @@
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import (
+    check_is_fitted,
+    validate_data,
+)
 
 from regrow.errors import InputError
-from regrow.forests import novelty
-from regrow.forests.folds import ALL_TREES, Folds, by_fold, check_trees_have_rows, checked_folds
-from regrow.forests.nodes import Trees, Votes
+from regrow.forests.counts import how_many
+from regrow.forests.folds import Folds, by_fold, check_trees_have_rows, checked_folds
+from regrow.forests.gaps import Gaps
+from regrow.forests.members import paths_to
+from regrow.forests.nodes import Trees
 from regrow.forests.parallel import map_rows, writable
-from regrow.forests.traversal import count_votes, find_leaves
-from regrow.forests.voting import out_of_bag_votes
-from regrow.precision import as_float32
+from regrow.forests.traversal import find_leaves
+from regrow.precision import as_float32, column_offsets
 
 
 class Forest(BaseEstimator):
@@ -26,16 +30,27 @@ class Forest(BaseEstimator):
 
     # The fitted attributes that are saved, each with its type: a named tuple of arrays, an array or a number.
     _saved: ClassVar[dict[str, type]] = {"n_features_in_": int, "offsets_": np.ndarray, "trees_": Trees}
-    _saved_if_set: ClassVar[dict[str, type]] = {"feature_names_in_": np.ndarray, "n_folds_": int}
+    _saved_if_set: ClassVar[dict[str, type]] = {
+        "feature_names_in_": np.ndarray,
+        "n_folds_": int,
+        "gaps_": Gaps,
+    }
+    _takes_gaps: ClassVar[bool] = False  # whether `fit` reads its rows through `_learn_readings`
 
     n_estimators: int
     n_jobs: int | None
     offsets_: np.ndarray
+    gaps_: Gaps
     trees_: Trees
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree."""
         return map_rows(lambda rows: find_leaves(self.trees_, rows), self._readings(X), self.n_jobs)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The nodes that each row passes, as rows by nodes, and where each tree's nodes start."""
+        leaves = self.apply(X)
+        return paths_to(self.trees_, leaves), self.trees_.starts.copy()
 
     def out_of_bag(self, tree: int) -> np.ndarray:
         """Which of the rows given to `fit` this tree never saw."""
@@ -82,6 +97,11 @@ class Forest(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "trees_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = self._takes_gaps
+        return tags
+
     @property
     def _n_trees(self) -> int:
         return len(self.trees_.starts) - 1
@@ -108,12 +128,30 @@ class Forest(BaseEstimator):
             if hasattr(self, name):
                 delattr(self, name)
 
+    def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+        """As `validate_data`, with `X` as a dense matrix of floats."""
+        return validate_data(
+            self,
+            X.toarray() if sparse.issparse(X) and self._takes_gaps else X,
+            y,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite="allow-nan" if self._takes_gaps else True,
+            **options,
+        )
+
+    def _learn_readings(self, X: np.ndarray, categorical: Sequence[int] = ()) -> np.ndarray:
+        """Choose the offsets and the fills from the training rows, and give their readings."""
+        self.offsets_ = column_offsets(X)
+        values = as_float32(X, self.offsets_)
+        self.gaps_ = Gaps.of(values, categorical)
+        return writable(self.gaps_.closed(values))
+
     def _readings(self, X: Any) -> np.ndarray:
         """Rows to predict, checked, as the float32 matrix that the trees split on."""
         plain = self._plain_matrix(X)
         if plain is None:
             check_is_fitted(self)
-            plain = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], ensure_min_samples=0)
+            plain = self._validated(X, reset=False, ensure_min_samples=0)
         return self._as_readings(plain)
 
     def _plain_matrix(self, X: Any) -> np.ndarray | None:
@@ -129,97 +167,19 @@ class Forest(BaseEstimator):
         return X if fits and X.dtype.char in "fd" and np.isfinite(X).all() else None
 
     def _as_readings(self, X: np.ndarray) -> np.ndarray:
-        """Numbers beyond float32 become its largest, which lie on the same side of every split."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            readings = writable(as_float32(X, self.offsets_))
-            return readings if np.isfinite(readings.sum()) else np.nan_to_num(readings)
+        values = as_float32(X, self.offsets_)
+        return writable(self.gaps_.closed(values) if self._takes_gaps else values)
 
+    def _reading_columns(self) -> np.ndarray:
+        """The column of `X` behind each reading."""
+        return np.array([*range(self.n_features_in_), *(self.gaps_.flagged if self._takes_gaps else [])])
 
-class VotingForest(ClassifierMixin, Forest):
-    """A classifier whose leaves vote."""
+    def _by_column(self, gains: np.ndarray) -> np.ndarray:
+        """Add up the last axis, which has an entry for each column and then for each flag, by column."""
+        totals = gains[..., : self.n_features_in_].copy()
+        totals[..., self.gaps_.flagged] += gains[..., self.n_features_in_ :]
+        return totals
 
-    _saved: ClassVar[dict[str, type]] = Forest._saved | {
-        "classes_": np.ndarray,
-        "votes_": Votes,
-        "novelty_": novelty.Novelty,
-        "novelty_threshold_": float,
-    }
-
-    classes_: np.ndarray
-    votes_: Votes
-    novelty_: novelty.Novelty
-    novelty_threshold_: float
-    fine_novelty = False  # as in `novelty.describe`
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the votes, in the order of `classes_`."""
-        return self._vote_shares(self._readings(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class with the most votes."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
-
-    def novelty_score(self, X: Any) -> np.ndarray:
-        """How unlike the training rows each row is. Above `novelty_threshold_`, a row is unknown."""
-        readings = self._readings(X)
-        return novelty.score(self.novelty_, readings, self._vote_shares(readings))
-
-    def votes_out_of_fold(self, X: Any, fold: Any) -> np.ndarray:
-        """Each row's vote shares among the trees that leave out its `fold`. Fold -1 asks all the trees."""
-        readings = self._readings(X)
-        shares = np.empty((len(readings), len(self.classes_)), np.float32)
-        for rows, trees in self._by_fold(fold, len(readings)):
-            shares[rows] = self._vote_shares(readings[rows], self.trees_.only(trees))
-        return shares
-
-    def novelty_out_of_fold(self, X: Any, y: Any, fold: Any, shares: np.ndarray) -> np.ndarray:
-        """The novelty scores that these training rows would get if they were fresh.
-
-        Each fold's rows are measured against the other folds' rows, with `shares` from `votes_out_of_fold`.
-        Rows of fold -1 are fresh already, so they are measured against `novelty_` and describe nothing.
-        """
-        readings, fold = self._readings(X), np.asarray(fold)
-        check_consistent_length(readings, y, shares)
-        labels, scores = pd.factorize(np.ravel(y))[0], np.empty(len(readings))
-        for rows, _ in self._by_fold(fold, len(readings)):
-            others = (fold != fold[rows[0]]) & (fold != ALL_TREES)
-            is_fresh = fold[rows[0]] == ALL_TREES
-            known = (
-                self.novelty_
-                if is_fresh or not others.any()
-                else self._describe(readings[others], labels[others])
-            )
-            scores[rows] = novelty.score(known, readings[rows], shares[rows])
-        return scores
-
-    def calibrate_novelty(self, X: Any, false_alarm_rate: float = 0.01) -> Self:
-        """Set `novelty_threshold_` from rows of known classes that the forest has not trained on.
-
-        Until then, and again after any more training, only readings far from everything seen are unknown.
-        """
-        if not 0 <= false_alarm_rate < 1:
-            raise ValueError(f"false_alarm_rate must be at least 0 and below 1, not {false_alarm_rate}.")
-        scores = self.novelty_score(X) if len(X) else np.empty(0)
-        self.novelty_threshold_ = novelty.threshold(scores, false_alarm_rate)
-        return self
-
-    def _keep_first(self, n: int) -> None:
-        super()._keep_first(n)
-        self.votes_ = self.votes_.first(self.trees_.n_leaves)
-
-    def _out_of_bag_votes(self, readings: np.ndarray) -> np.ndarray:
-        """The votes on the training rows, from only the trees that never saw each."""
-        return out_of_bag_votes(
-            self.trees_, self.votes_, len(self.classes_), readings, self.out_of_bag, self.n_jobs
-        )
-
-    def _describe(self, readings: np.ndarray, labels: np.ndarray) -> novelty.Novelty:
-        return novelty.describe(
-            readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes), self.fine_novelty
-        )
-
-    def _vote_shares(self, readings: np.ndarray, trees: Trees | None = None) -> np.ndarray:
-        trees = self.trees_ if trees is None else trees
-        count = partial(count_votes, trees, self.votes_, n_classes=len(self.classes_))
-        return np.divide(map_rows(count, readings, self.n_jobs), len(trees.starts) - 1, dtype=np.float64)
+    def _how_many_readings(self, wanted: float | str | None, n_readings: int) -> int:
+        """As large a share of the readings as `wanted` is of the columns, so that flags crowd none out."""
+        return how_many(wanted, self.n_features_in_) * n_readings // self.n_features_in_

@@ -1,5 +1,6 @@
 """Parameters that give a number of rows or columns."""
 
+import math
 from numbers import Integral
 
 import numpy as np
@@ -16,3 +17,12 @@ def how_many(wanted: float | str | None, available: int) -> int:
     else:
         count = wanted if isinstance(wanted, Integral) else available * (wanted or 1)
     return max(1, min(int(count), available))
+
+
+def at_least(wanted: float, n_rows: int) -> int:
+    """Read a least number of rows, given as a count or as a share of `n_rows`.
+
+    >>> at_least(5, 30), at_least(0.05, 30)
+    (5, 2)
+    """
+    return int(wanted) if isinstance(wanted, Integral) else math.ceil(wanted * n_rows)

@@ -18,17 +18,22 @@ _ENDS = np.array([-np.inf, np.inf], np.float32)
 
 
 class Range(NamedTuple):
-    """`low < x <= high`, in the column's own units. Either end may be infinite."""
+    """`low < x <= high`, in the column's own units. Either end may be infinite.
+
+    In a column that had gaps in training, `gap` says whether a gap meets the condition. If only a gap does,
+    the range is empty.
+    """
 
     column: int
     low: float
     high: float
+    gap: bool = False
 
 
 class Among(NamedTuple):
     """`x` is one of `codes`; or, if `unseen`, a value that training never met.
 
-    A text column's codes are those of `vocabulary_`, and a gap in another column has the code in `fills_`.
+    A text column's codes are those of `vocabulary_`, and a gap in another column has a code below all others.
     """
 
     column: int
@@ -54,7 +59,7 @@ class Reason(NamedTuple):
     condition: Range | Among
 
 
-# What a path has left of each column: the ends of a range of readings, or a mask of levels.
+# What a path has left of each column: the ends of a range of readings and of its flag's, or a mask of levels.
 Limits = dict[int, np.ndarray]
 
 
@@ -119,7 +124,8 @@ class _Reader:
         self.values = {
             column: self.categories.values_of(column) for column in self.categories.categorical_columns()
         }
-        self.sources = input_columns(forest).tolist()
+        self.sources = forest._reading_columns().tolist()
+        self.flagged = forest.gaps_.flagged.tolist() if hasattr(forest, "gaps_") else []
         self.by_level = self.categories.derived_by_level()
 
     def paths(
@@ -147,7 +153,10 @@ class _Reader:
     def condition(self, column: int, limit: np.ndarray) -> Range | Among:
         offset = self.forest.offsets_[column]
         if column not in self.values:
-            return Range(column, *(limit + offset).tolist())
+            low, high, flag_low, flag_high = limit
+            gap = column in self.flagged and flag_high >= 1 and low < self.forest.gaps_.fills[column] <= high
+            ends = (limit[:2] + offset).tolist() if flag_low < 0 else [np.inf, -np.inf]
+            return Range(column, ends[0], ends[1], bool(gap))
         values = self.values[column][limit]
         # Through text, so that a category such as 0.1 comes back as that and not as its float32 neighbour.
         codes = values[~np.isnan(values)].astype(str).astype(np.float64) + offset
@@ -172,20 +181,26 @@ class _Reader:
                 rows[:, column] = random.choice(np.flatnonzero(~np.isnan(self.values[column])), count)
             elif len(thresholds := splits["threshold"][splits["feature"] == column]):
                 rows[:, column] = np.nextafter(random.choice(thresholds, count), random.choice(_ENDS, count))
-        return (
-            with_derived(rows, self.categories) if is_classifier(self.forest) else rows + self.forest.offsets_
-        )
+        if is_classifier(self.forest):
+            return with_derived(self.forest.gaps_.widened(rows), self.categories)
+        return rows + self.forest.offsets_
 
     def _anything(self, column: int) -> np.ndarray:
-        return np.ones(len(self.values[column]), bool) if column in self.values else _ENDS.astype(np.float64)
+        return (
+            np.ones(len(self.values[column]), bool)
+            if column in self.values
+            else np.tile(_ENDS, 2).astype(float)
+        )
 
     def _narrowed(self, limit: np.ndarray, feature: int, threshold: float, right: bool) -> np.ndarray:
+        is_derived = feature >= self.forest.n_features_in_
         if self.sources[feature] not in self.values:
-            low, high = limit
-            return np.array([max(low, threshold), high] if right else [low, min(high, threshold)])
+            ends, end = limit.copy(), 2 * is_derived + (not right)
+            ends[end] = (max if right else min)(ends[end], threshold)
+            return ends
         readings = np.arange(len(limit))
-        if feature >= self.forest.n_features_in_:
-            readings = self.by_level[feature - self.forest.n_features_in_]
+        if is_derived:
+            readings = self.by_level[feature - self.forest.n_features_in_ - len(self.flagged)]
         return limit & ((readings > threshold) == right)
 
 

@@ -22,7 +22,8 @@ def permutation_importances(forest: Any, X: Any, y: Any) -> np.ndarray:
     the forest's class weights; or the squared error as a share of the target's variance.
     """
     inputs, targets = tree_inputs(forest, X), target_columns(forest, y)
-    weights = compute_sample_weight(getattr(forest, "class_weight", None), y)
+    class_weight = getattr(forest, "class_weight", None)
+    weights = compute_sample_weight("balanced" if isinstance(class_weight, str) else class_weight, y)
     groups = [np.flatnonzero(input_columns(forest) == column) for column in range(forest.n_features_in_)]
     random = check_random_state(forest.random_state)
     rises = []
@@ -46,8 +47,7 @@ def tree_inputs(forest: Any, X: Any) -> np.ndarray:
 
 def input_columns(forest: Any) -> np.ndarray:
     """The column of `X` behind each column of `tree_inputs`."""
-    derived = forest.categories_.derived_from() if hasattr(forest, "categories_") else []
-    return np.array([*range(forest.n_features_in_), *derived])
+    return forest._reading_columns() if is_classifier(forest) else np.arange(forest.n_features_in_)
 
 
 def tree_answers(forest: Any, tree: int, inputs: np.ndarray) -> np.ndarray:

@@ -66,7 +66,9 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         """Fit a forest for each ever smaller set of columns."""
         self._validate_params()
         is_table = isinstance(X, pd.DataFrame)  # which may hold text, so the forest checks it
-        X, y = validate_data(self, X, y, skip_check_array=is_table, dtype=None, ensure_all_finite=False)
+        X, y = validate_data(
+            self, X, y, skip_check_array=is_table, accept_sparse="csc", dtype=None, ensure_all_finite=False
+        )
         forest, sets, errors = _bootstrapped(self.estimator), [np.arange(self.n_features_in_)], []
         while True:
             errors.append(_row_errors(forest.fit(X, y), X, y))
@@ -98,6 +100,7 @@ class OOBFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -40,12 +40,6 @@ def out_of_bag_votes(
     return np.sum(map_shares(totals_of, len(trees.starts) - 1, n_jobs), axis=0)
 
 
-def accuracy(totals: np.ndarray, labels: np.ndarray) -> float:
-    """The share that is right of the rows that have any votes."""
-    right = (totals.argmax(axis=1) == labels)[totals.any(axis=1)]
-    return float(right.mean()) if len(right) else np.nan
-
-
 @bare_kernel
 def _share_votes(votes: Votes, counts: np.ndarray, class_weights: np.ndarray, steps: int) -> None:
     """Rounding the running sum keeps each leaf's total at exactly one."""

@@ -1,34 +1,34 @@
 """The estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
 from regrow.forests import novelty
-from regrow.forests.base import VotingForest
-from regrow.forests.counts import how_many
+from regrow.forests.counts import at_least, how_many
 from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
-from regrow.forests.extra_trees.labels import merge_classes
+from regrow.forests.extra_trees.labels import with_declared
 from regrow.forests.extra_trees.renewal import SizeLimit, renewed
 from regrow.forests.extra_trees.replay import Quota, ReplayBuffer
 from regrow.forests.extra_trees.state import CountingTrees, SplitSettings, TreeKeys
 from regrow.forests.extra_trees.training import empty_trees, leaf_order, train
 from regrow.forests.extra_trees.training_rows import training_rows
 from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
+from regrow.forests.gaps import Gaps
 from regrow.forests.nodes import Trees
-from regrow.forests.parallel import tree_seeds
-from regrow.forests.voting import accuracy, leaf_votes
-from regrow.precision import column_offsets
+from regrow.forests.parallel import tree_seeds, writable
+from regrow.forests.voting import leaf_votes
+from regrow.forests.voting_forest import COUNT, VotingForest
+from regrow.precision import as_float32
 
-_COUNT = Interval(Integral, 1, None, closed="left")
 _UNLIMITED_DEPTH = 2**62
 
 
@@ -37,8 +37,10 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     Parameters
     ----------
-    n_estimators, max_depth, max_features, min_samples_leaf, bootstrap, oob_score, n_jobs, random_state
-        As in scikit-learn's `ExtraTreesClassifier`. Bootstrap samples are drawn by `fit` only.
+    n_estimators, criterion, max_depth, max_features, min_samples_split, min_samples_leaf, n_jobs
+        As in scikit-learn's `ExtraTreesClassifier`. The only criterion is "gini".
+    bootstrap, max_samples, oob_score, random_state, verbose
+        Likewise. Bootstrap samples are drawn by `fit` only.
     class_weight : "balanced", dict or None
         "balanced" follows the rows seen of each class over all calls. A dict may name classes yet to come.
     majority_share : float
@@ -56,26 +58,13 @@ class IncrementalExtraTreesClassifier(VotingForest):
     ['normal', 'cracked']
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_estimators": [_COUNT],
-        "max_depth": [_COUNT, None],
-        "max_features": [
-            _COUNT,
-            Interval(RealNotInt, 0, 1, closed="right"),
-            StrOptions({"sqrt", "log2"}),
-            None,
-        ],
-        "min_samples_leaf": [_COUNT],
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = VotingForest._parameter_constraints | {
+        "criterion": [StrOptions({"gini"})],
         "majority_share": [Interval(Real, 0, 1, closed="right")],
         "entropy_threshold": [Interval(Real, 0, None, closed="left")],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
         "replay_ratio": [Interval(Real, 0, 1, closed="both")],
-        "replay_min_per_class": [_COUNT],
-        "replay_max_per_class": [_COUNT],
-        "bootstrap": ["boolean"],
-        "oob_score": ["boolean"],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
+        "replay_min_per_class": [COUNT],
+        "replay_max_per_class": [COUNT],
     }
     _saved: ClassVar[dict[str, type]] = VotingForest._saved | {
         "size_limit_": SizeLimit,
@@ -85,8 +74,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
     }
     _saved_if_set: ClassVar[dict[str, type]] = VotingForest._saved_if_set | {
         "bootstrap_rows_": int,
+        "bootstrap_draws_": int,
         "folds_": Folds,  # kept for `out_of_bag`, and so only with `bootstrap_rows_`
-        "oob_score_": float,
     }
 
     size_limit_: SizeLimit
@@ -98,9 +87,11 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "gini",
         max_depth: int | None = None,
         max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
         majority_share: float = 1.0,
         entropy_threshold: float = 0.0,
         class_weight: str | Mapping[Any, float] | None = None,
@@ -108,13 +99,17 @@ class IncrementalExtraTreesClassifier(VotingForest):
         replay_min_per_class: int = 500,
         replay_max_per_class: int = 10_000,
         bootstrap: bool = False,
-        oob_score: bool = False,
+        max_samples: float | None = None,
+        oob_score: bool | Callable | None = False,
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.criterion = criterion
         self.max_depth = max_depth
         self.max_features = max_features
+        self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
         self.majority_share = majority_share
         self.entropy_threshold = entropy_threshold
@@ -123,55 +118,44 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self.replay_min_per_class = replay_min_per_class
         self.replay_max_per_class = replay_max_per_class
         self.bootstrap = bootstrap
+        self.max_samples = max_samples
         self.oob_score = oob_score
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, folds: Folds | None = None) -> Self:
         """Grow a new forest, forgetting anything learned before. With `folds`, each tree leaves one out."""
-        self._forget(*self._saved, *self._saved_if_set)
-        X, y, weights = self._checked(X, y, sample_weight, reset=True)
-        if self.oob_score and not self.bootstrap:
-            raise ValueError("oob_score needs rows that trees have not seen: set bootstrap=True.")
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        self.offsets_ = column_offsets(X)
-        self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
-        readings = self._as_readings(X)
-        nothing = ReplayBuffer.empty(X.shape[1], len(self.classes_))
-        folds = None if folds is None else checked_folds(folds, len(X))
-        self._learn(
-            empty_trees(self.n_estimators), self.classes_, nothing, (readings, labels, weights), folds
-        )
-        if self.bootstrap:
-            self.bootstrap_rows_ = len(X)
-            if folds is not None:
-                self.folds_ = folds
-        if self.oob_score:
-            self.oob_score_ = accuracy(self._out_of_bag_votes(readings), labels)
-        return self
+        return self._fit(X, y, sample_weight, None, folds)
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None, *, folds: Folds | None = None
     ) -> Self:
         """Learn more rows, of any classes. The first call is a `fit`.
 
-        `classes` is never needed, and is accepted only because scikit-learn's tools pass it.
+        `classes` is never needed. It gives each label that it lists a column of `predict_proba` from now on.
         `folds` covers the new rows only. Without it, every tree trains on them.
         """
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight, folds=folds)
+            return self._fit(X, y, sample_weight, classes, folds)
         X, y, weights = self._checked(X, y, sample_weight, reset=False)
         if self.n_estimators != len(self.seeds_):
             raise ValueError(f"The forest has {len(self.seeds_)} trees: call fit to change n_estimators.")
         folds = None if folds is None else checked_folds(folds, len(X))
         if folds is not None and folds.total != getattr(self, "n_folds_", folds.total):
             raise InputError(f"The forest has {self.n_folds_} folds: call fit to change to {folds.total}.")
-        classes, moved, labels = merge_classes(self.classes_, y)
+        classes, moved, labels = with_declared(self.classes_, y, classes)
         forest, before = self._counting_trees(), self.replay_.renumbered(moved, len(classes))
         if moved[-1] != len(moved) - 1:
             forest = forest._replace(classes=moved.take(forest.classes))
-        self._learn(forest, classes, before, (self._as_readings(X), labels, weights), folds)
-        self._forget("bootstrap_rows_", "folds_", "oob_score_")
+        values = as_float32(X, self.offsets_)
+        gaps = self.gaps_.extended(values)
+        before = before._replace(readings=gaps.widened(before.readings))
+        with self._progress():
+            self._learn(
+                forest, classes, gaps, before, (writable(gaps.closed(values)), labels, weights), folds
+            )
+        self._forget("bootstrap_rows_", "bootstrap_draws_", "folds_", "oob_score_", "oob_decision_function_")
         return self
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -179,14 +163,15 @@ class IncrementalExtraTreesClassifier(VotingForest):
         # Before there were folds, every tree saw every buffered row, and the size limit had another name.
         older = {name.replace("allowance_.", "size_limit_."): array for name, array in arrays.items()}
         older.setdefault("replay_.left_out", np.zeros(len(arrays["replay_.labels"]), np.uint32))
-        return super().restore(older)
+        if "bootstrap_rows_" in older:
+            older.setdefault("bootstrap_draws_", older["bootstrap_rows_"])
+        return super().restore(Gaps.unflagged_arrays(older["novelty_.centre"]) | older)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the Gini gain, averaged over the trees."""
         check_is_fitted(self)
-        weights = self._class_weights(self.classes_, self.replay_)
-        gains = gini_gains(self._counting_trees(), np.maximum(weights, 1e-30), self.n_features_in_)
+        gains = self._tree_gains()
         gains = gains[gains.any(axis=1)]
         return (gains / gains.sum(axis=1, keepdims=True)).sum(axis=0) / max(len(gains), 1)
 
@@ -195,9 +180,31 @@ class IncrementalExtraTreesClassifier(VotingForest):
         check_is_fitted(self)
         if not hasattr(self, "bootstrap_rows_"):
             raise ValueError("Rows are out of bag only after fit with bootstrap=True, until a partial_fit.")
-        draws = np.empty(self.bootstrap_rows_, np.float32)
-        draw_bootstrap(self.seeds_[[tree]], draws)
-        return (draws == 0) | (hasattr(self, "folds_") and self.folds_.unseen_by(tree))
+        times = np.empty(self.bootstrap_rows_, np.float32)
+        draw_bootstrap(self.seeds_[[tree]], self.bootstrap_draws_, times)
+        return (times == 0) | (hasattr(self, "folds_") and self.folds_.unseen_by(tree))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, declared: Any, folds: Folds | None) -> Self:
+        self._forget(*self._saved, *self._saved_if_set, "oob_decision_function_")
+        X, y, weights = self._checked(X, y, sample_weight, reset=True)
+        classes, _, labels = with_declared(y[:0], y, declared)
+        self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
+        readings = self._learn_readings(X)
+        forest, nothing = empty_trees(self.n_estimators), ReplayBuffer.empty(readings.shape[1], len(classes))
+        folds = None if folds is None else checked_folds(folds, len(X))
+        with self._progress():
+            self._learn(forest, classes, self.gaps_, nothing, (readings, labels, weights), folds)
+        if self.bootstrap:
+            self.bootstrap_rows_, self.bootstrap_draws_ = len(X), how_many(self.max_samples, len(X))
+            if folds is not None:
+                self.folds_ = folds
+        if self.oob_score:
+            self._score_out_of_bag(readings, labels)
+        return self
+
+    def _tree_gains(self) -> np.ndarray:
+        weights = np.maximum(self._class_weights(self.classes_, self.replay_), 1e-30)
+        return self._by_column(gini_gains(self._counting_trees(), weights, len(self._reading_columns())))
 
     def _keep_first(self, n: int) -> None:
         nodes_before = len(self.trees_.nodes)
@@ -214,15 +221,16 @@ class IncrementalExtraTreesClassifier(VotingForest):
         if plain is not None and len(plain) == len(y) > 0:
             X = plain
         else:
-            X, y = validate_data(self, X, y, reset=reset, dtype=[np.float64, np.float32])
+            X, y = self._validated(X, y, reset=reset)
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
-        return X, y, _check_sample_weight(sample_weight, X, dtype=np.float32, ensure_non_negative=True)
+        return X, y, self._row_weights(sample_weight, X)
 
     def _learn(
         self,
         forest: CountingTrees,
         classes: np.ndarray,
+        gaps: Gaps,
         before: ReplayBuffer,
         fresh: tuple[np.ndarray, np.ndarray, np.ndarray],
         folds: Folds | None,
@@ -237,53 +245,57 @@ class IncrementalExtraTreesClassifier(VotingForest):
             check_trees_have_rows(training.left_out[training.counts > 0], folds.total, self.n_estimators)
         seeds = self.seeds_ + np.uint64(before.stream_length)
         keys = TreeKeys(seeds, fold_bits(np.arange(len(seeds)), folds.total))
-        settings = self._split_settings(class_weights, first=before.stream_length == 0)
+        settings = self._split_settings(class_weights, mixed, first=before.stream_length == 0)
         forest = train(forest, keys, training, settings, self.n_jobs)
         quota = Quota(self.replay_ratio, self.replay_min_per_class, self.replay_max_per_class)
         replay = mixed.sampled(quota, before, partial(leaf_order, forest), np.random.default_rng(seeds[0]))
         size_limit = getattr(self, "size_limit_", SizeLimit()).after(forest, replay, quota.at_most)
         renewable = ~sees_none(replay.left_out[class_weights[replay.labels] > 0], keys.fold_bits)
         if len(overgrown := size_limit.overgrown(forest, renewable)):
-            afresh = self._split_settings(class_weights, first=True)
+            afresh = self._split_settings(class_weights, replay, first=True)
             forest = renewed(forest, overgrown, replay, class_weights, keys, afresh)
             size_limit = size_limit.covering(forest, overgrown)
         votes = leaf_votes(
             forest.leaf_starts, forest.classes, forest.counts, np.maximum(class_weights, 1e-30), len(seeds)
         )
-        self.novelty_ = self._described(before, mixed, len(forest.nodes))
+        self.novelty_ = self._described(gaps, before, mixed, len(forest.nodes))
         self.novelty_threshold_ = novelty.CEILING
-        self.size_limit_ = size_limit
+        self.size_limit_, self.gaps_ = size_limit, gaps
         if folds.total > 1:
             self.n_folds_ = folds.total
         self.classes_, self.replay_, self.leaf_counts_ = classes, replay, forest.counts
         self.trees_, self.votes_ = Trees(*forest[:2]), votes
 
-    def _described(self, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int) -> novelty.Novelty:
+    def _described(
+        self, gaps: Gaps, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int
+    ) -> novelty.Novelty:
         readings, labels, counted = mixed.readings, mixed.labels, mixed.sample_weights > 0
         if not counted.all():
             readings, labels = readings[counted], labels[counted]
         fresh = readings[len(before.labels) :]
-        seen = np.vstack([self.novelty_.bounds, fresh]) if before.stream_length else fresh
+        seen = np.vstack([gaps.widened(self.novelty_.bounds), fresh]) if before.stream_length else fresh
         return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes, self.fine_novelty)
 
     def _counting_trees(self) -> CountingTrees:
         return CountingTrees(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)
 
-    def _split_settings(self, class_weights: np.ndarray, first: bool) -> SplitSettings:
-        tried = how_many(self.max_features, self.n_features_in_)
+    def _split_settings(self, class_weights: np.ndarray, rows: ReplayBuffer, first: bool) -> SplitSettings:
+        n_rows, n_readings = rows.readings.shape
+        tried = self._how_many_readings(self.max_features, n_readings)
         return SplitSettings(
             max_depth=int(self.max_depth or _UNLIMITED_DEPTH),
             # An increment has few splits to say what is new with, so it tries more features for each.
             max_features=tried if first else max(8, 2 * tried),
-            min_samples_leaf=int(self.min_samples_leaf),
+            min_samples_split=at_least(self.min_samples_split, n_rows),
+            min_samples_leaf=at_least(self.min_samples_leaf, n_rows),
             majority_share=float(self.majority_share),
             entropy_threshold=float(self.entropy_threshold),
-            bootstrap=bool(self.bootstrap and first),
+            draws=how_many(self.max_samples, n_rows) if self.bootstrap and first else 0,
             uneven_weights=bool(class_weights.max() >= 4 * class_weights[class_weights > 0].min()),
         )
 
     def _class_weights(self, classes: np.ndarray, seen: ReplayBuffer) -> np.ndarray:
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str):
             totals = seen.class_totals
             return np.divide(totals.max(), totals, out=np.zeros(len(totals)), where=totals > 0)
         given = self.class_weight if isinstance(self.class_weight, Mapping) else {}

@@ -65,7 +65,7 @@ def grow(
         if (
             labels[rows[0]] != labels[rows[-1]]
             and task.depth < settings.max_depth
-            and len(rows) >= 2 * settings.min_samples_leaf
+            and len(rows) >= max(settings.min_samples_split, 2 * settings.min_samples_leaf)
             and not (may_settle and _is_settled(training, settings, builder.counts, rows))
         ):
             feature, threshold = best_split(

@@ -27,24 +27,24 @@ from regrow.forests.extra_trees.state import (
 
 
 @bare_kernel
-def draw_bootstrap(random: np.ndarray, draws: np.ndarray) -> None:
-    """How often each row is drawn, in as many draws as there are rows."""
-    for row in range(len(draws)):
-        draws[row] = 0
-    for _ in range(len(draws)):
-        draws[random_below(random, len(draws))] += 1
+def draw_bootstrap(random: np.ndarray, draws: int, times: np.ndarray) -> None:
+    """Count in `times` how often each row is drawn."""
+    for row in range(len(times)):
+        times[row] = 0
+    for _ in range(draws):
+        times[random_below(random, len(times))] += 1
 
 
 @subroutine
 def _take_rows(
-    training: TrainingRows, bootstrap: bool, fold_bit: np.uint32, splitter: Splitter, builder: TreeBuilder
+    training: TrainingRows, draws: int, fold_bit: np.uint32, splitter: Splitter, builder: TreeBuilder
 ) -> int:
     """Choose and weigh this tree's rows, and say how many there are."""
-    taken, any_to_take = 0, True
+    taken, any_to_take, bootstrap = 0, True, draws > 0
     while taken == 0 and any_to_take:
         any_to_take = False
         if bootstrap:
-            draw_bootstrap(splitter.random, builder.counts)
+            draw_bootstrap(splitter.random, draws, builder.counts)
         for row in training.by_class:
             if training.left_out[row] & fold_bit:
                 continue
@@ -189,7 +189,7 @@ def train_trees(
         for feature in range(training.readings.shape[1]):
             splitter.features[feature] = feature
         open_tree(old, first_tree + t, builder.tree, builder.used)
-        taken = _take_rows(training, settings.bootstrap, keys.fold_bits[t], splitter, builder)
+        taken = _take_rows(training, settings.draws, keys.fold_bits[t], splitter, builder)
         zero = int64(0)
         _train_tree(training, settings, splitter, builder, Task(zero, zero, taken, zero))
         pack_tree(builder.tree, builder.queue, new, t)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from regrow.errors import InputError
+
 
 def merge_classes(known: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """All classes in order, where the known ones now stand, and the index of each label in `y`.
@@ -27,6 +29,19 @@ def merge_classes(known: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndar
     place = {label: index for index, label in enumerate(classes.tolist())}
     moved, found = (np.array([place[each] for each in part.tolist()], np.int32) for part in (known, given))
     return classes, moved, found[indices]
+
+
+def with_declared(
+    known: np.ndarray, y: np.ndarray, declared: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `merge_classes`, with the `declared` classes too, if there are any. They must cover `y`."""
+    if declared is None:
+        return merge_classes(known, y)
+    declared = np.asarray(declared)
+    if strangers := sorted(set(y.tolist()) - set(declared.tolist()), key=_numbers_first):
+        raise InputError(f"y has labels that classes does not list, such as {strangers[0]!r}: add them.")
+    classes, moved, _ = merge_classes(known, declared)
+    return classes, moved, merge_classes(classes, y)[2]
 
 
 def _numbers_first(label: Any) -> tuple[bool, Any]:

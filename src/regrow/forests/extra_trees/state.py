@@ -13,10 +13,11 @@ class SplitSettings(NamedTuple):
 
     max_depth: int
     max_features: int
+    min_samples_split: int
     min_samples_leaf: int
     majority_share: float
     entropy_threshold: float
-    bootstrap: bool
+    draws: int  # the size of a bootstrap sample, or zero for none
     uneven_weights: bool  # some class weighs four times as much as another
 
 

@@ -11,25 +11,44 @@ from regrow.forests.id3.splits import SplitSettings, new_tally
 from regrow.forests.id3.voting import LeafCounts, count_leaves
 from regrow.forests.parallel import writable
 
+_MOST_TIMES = 2**16 - 1
+
 
 class Bags(NamedTuple):
-    """What it takes to draw each tree's bootstrap sample again."""
+    """What it takes to draw each tree's sample again. The kernels count draws, so weights become chances."""
 
     seeds: np.ndarray
     rows: int
     draws: int
+    weights: np.ndarray  # float32, one a row; or empty, if the rows weigh alike
+    bootstrap: bool
 
     def draw(self, tree: int, folds: Folds | None = None) -> tuple[np.ndarray, np.ndarray]:
         """How often the tree draws each row, and the state of its random numbers after that."""
-        times, rng = np.zeros(self.rows, np.uint16), self.seeds[[tree]]
-        if folds is None:
-            bootstrap(rng, int(self.draws), times)
-            return times, rng
-        seen = np.flatnonzero(~folds.unseen_by(tree))
-        drawn = np.zeros(len(seen), np.uint16)
-        bootstrap(rng, max(int(self.draws) * len(seen) // int(self.rows), 1), drawn)
-        times[seen] = drawn
+        rng = self.seeds[[tree]]
+        if folds is None and not len(self.weights):
+            return self._times(rng, int(self.draws), int(self.rows), self.weights), rng
+        counted = self.weights > 0 if len(self.weights) else np.ones(self.rows, bool)
+        seen = np.flatnonzero(counted if folds is None else counted & ~folds.unseen_by(tree))
+        draws = max(int(self.draws) * len(seen) // int(counted.sum()), 1)
+        times = np.zeros(self.rows, np.uint16)
+        times[seen] = self._times(
+            rng, draws, len(seen), self.weights[seen] if len(self.weights) else self.weights
+        )
         return times, rng
+
+    def _times(self, rng: np.ndarray, draws: int, n_rows: int, weights: np.ndarray) -> np.ndarray:
+        if not len(weights):
+            times: np.ndarray = np.full(n_rows, not self.bootstrap, np.uint16)
+            bootstrap(rng, draws if self.bootstrap else 0, times)
+            return times
+        random, weights = np.random.default_rng(rng[0]), weights.astype(np.float64)
+        if self.bootstrap:
+            times = random.multinomial(draws, weights / weights.sum())
+        else:  # each row's due, rounded up or down at random
+            due = weights.cumsum()
+            times = np.diff(np.floor(due * draws / due[-1] + random.random()).clip(max=draws), prepend=0)
+        return times.clip(max=_MOST_TIMES).astype(np.uint16)
 
 
 class GrownTree(NamedTuple):

@@ -83,7 +83,8 @@ def grow(
         at, start, end, depth = tree.waiting[tree.used[_WAITING]]
         entries = tree.entries[start:end]
         node = describe(entries, settings, tally)
-        if depth == settings.max_depth or node.heaviest >= _PURE * node.weight:
+        too_small = node.size < settings.min_samples_split
+        if too_small or depth == settings.max_depth or node.heaviest >= _PURE * node.weight:
             _end_in_leaf(tree, at, start, end)
             continue
         split = best_split(entries, node, columns, table, settings, tally, rng)

@@ -22,6 +22,7 @@ class SplitSettings(NamedTuple):
     columns_per_tree: int
     columns_per_split: int
     max_depth: int
+    min_samples_split: int
     min_samples_leaf: int
     gain_ratio: bool
     hard_votes: bool
