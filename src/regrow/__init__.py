@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         RelationFeatures,
     )
     from regrow.export.convert import to_onnx
+    from regrow.forests.shapley import shap_values
 
 __all__ = [
     "HistoryFeatures",
@@ -28,16 +29,17 @@ __all__ = [
     "NonlinearForestRegressor",
     "OOBFeatureSelector",
     "RelationFeatures",
+    "shap_values",
     "to_onnx",
 ]
+_HOMES = {"shap_values": "regrow.forests.shapley", "to_onnx": "regrow.export.convert"}
 
 
 def __getattr__(name: str) -> Any:
     """Load on first use, so that `regrow status` and `regrow predict` never pay for numba."""
     if name not in __all__:
         raise AttributeError(f"module 'regrow' has no attribute {name!r}")
-    home = "regrow.export.convert" if name == "to_onnx" else "regrow.estimators"
-    return getattr(importlib.import_module(home), name)
+    return getattr(importlib.import_module(_HOMES.get(name, "regrow.estimators")), name)
 
 
 def __dir__() -> list[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
 from regrow.forests.traversal import count_votes
@@ -42,7 +43,10 @@ def permutation_importances(forest: Any, X: Any, y: Any) -> np.ndarray:
 
 def tree_inputs(forest: Any, X: Any) -> np.ndarray:
     """`X` as `tree_answers` takes it."""
-    return forest._readings(X) if is_classifier(forest) else np.array(X, np.float64)
+    if is_classifier(forest):
+        return forest._readings(X)
+    check_is_fitted(forest)
+    return np.array(forest._validated(X, reset=False, ensure_min_samples=0), np.float64)
 
 
 def input_columns(forest: Any) -> np.ndarray:
