@@ -1,7 +1,10 @@
-"""The public estimators: forests and transformers, with the methods by which skl2onnx converts them."""
+"""The public estimators: forests and transformers, which skl2onnx can convert."""
 
-from collections.abc import Callable
+from functools import partial
 from types import ModuleType
+from typing import Any
+
+from wrapt import register_post_import_hook
 
 from regrow import transformers
 from regrow.forests import selection
@@ -10,23 +13,21 @@ from regrow.forests.id3 import classifier as id3
 from regrow.forests.nonlinear import regressor as nonlinear
 
 
-def _pipelines() -> ModuleType:
-    from regrow.export import pipelines  # only a conversion pays for importing skl2onnx
+def _register(kind: type, skl2onnx: ModuleType) -> None:
+    from regrow.export import pipelines
 
-    return pipelines
+    pipelines.register(kind)
 
 
 class Convertible:
-    """An estimator that skl2onnx converts without having been told of it."""
+    """An estimator that is registered with skl2onnx as soon as both are imported, in either order.
 
-    def onnx_parser(self) -> Callable:
-        return _pipelines().parser_for(self)
+    Wrappers such as VotingClassifier convert only registered types, and skl2onnx takes seconds to import.
+    """
 
-    def onnx_shape_calculator(self) -> Callable:
-        return _pipelines().keep_shapes
-
-    def onnx_converter(self) -> Callable:
-        return _pipelines().convert
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        register_post_import_hook(partial(_register, cls), "skl2onnx")
 
 
 class IncrementalExtraTreesClassifier(Convertible, extra_trees.IncrementalExtraTreesClassifier):

@@ -125,4 +125,3 @@ def test_a_public_class_reads_like_the_forest_behind_it(forest):
     public, (_, plain) = type(forest), type(forest).__bases__
     assert (public.__name__, public.__doc__) == (plain.__name__, plain.__doc__)
     assert inspect.signature(public) == inspect.signature(plain)
-    assert not hasattr(plain, "onnx_converter")

@@ -44,26 +44,25 @@ def to_onnx(estimator: Forest, profile: str = DEFAULT, *, novelty: bool = True) 
         )
     check_is_fitted(estimator)
     graph = Graph()
-    if not is_classifier(estimator):
-        add_estimator(graph, estimator, graph.cast(_add_input(graph, estimator), np.float64), profile)
-        return graph.model()
     if is_id3(estimator):
         from regrow.export.id3 import add_id3_inputs
 
-        readings = _add_readings(graph, estimator, add_id3_inputs(graph, estimator))
+        features = add_id3_inputs(graph, estimator)
+    elif is_classifier(estimator):
+        features = _add_input(graph, estimator)
     else:
-        readings = _add_readings(graph, estimator, _add_input(graph, estimator))
-    shares = _add_vote(graph, estimator, readings, profile)
-    if novelty:
-        _add_novelty(graph, estimator, readings, shares)
+        features = graph.cast(_add_input(graph, estimator), np.float64)
+    add_estimator(graph, estimator, features, profile, novelty)
     return graph.model()
 
 
-def add_estimator(graph: Graph, estimator: Any, features: str, profile: str) -> None:
-    """Add the forest and its outputs. `features` is float64 [rows, features]."""
+def add_estimator(graph: Graph, estimator: Any, features: str, profile: str, novelty: bool = True) -> None:
+    """Add the forest and its outputs. `features` is float64, or float32 for a classifier with no offsets."""
     if is_classifier(estimator):
         readings = _add_readings(graph, estimator, features)
-        _add_novelty(graph, estimator, readings, _add_vote(graph, estimator, readings, profile))
+        shares = _add_vote(graph, estimator, readings, profile)
+        if novelty:
+            _add_novelty(graph, estimator, readings, shares)
     else:
         from regrow.export.regression import add_regressor
 

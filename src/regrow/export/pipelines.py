@@ -1,15 +1,16 @@
-"""The estimators as steps of a scikit-learn Pipeline, for skl2onnx. Its objects carry no type information."""
+"""The estimators in scikit-learn's pipelines and wrappers, for skl2onnx, whose objects carry no types.
 
-from collections.abc import Callable, Iterator
-from functools import partial
+Importing skl2onnx calls `register`, so this module must not import it before it has loaded itself.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, version_converter
-from skl2onnx import update_registered_converter
-from skl2onnx.common.data_types import FloatTensorType, _guess_numpy_type
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from regrow.errors import InputError
@@ -23,16 +24,44 @@ from regrow.forests.base import Forest
 _OPTIONS = {"profile": list(PROFILES), "zipmap": [True, False]}
 
 
-def parser_for(estimator: Any) -> Callable:
-    _register(type(estimator))  # skl2onnx accepts options only for registered types
-    return partial(_declare_outputs, estimator)
+def register(kind: type) -> None:
+    from skl2onnx import update_registered_converter
+
+    alias = f"{kind.__module__}.{kind.__qualname__}"
+
+    def parse(scope: Any, model: Any, inputs: list, custom_parsers: Any = None) -> list:
+        check_is_fitted(model)
+        is_member = _is_inside_a_wrapper(scope)
+        outputs = _output_types(model, inputs, is_member)
+        if is_member and is_classifier(
+            model
+        ):  # or else skl2onnx casts text labels, which it drops, to numbers
+            outputs[0] = "label", _tensor(np.int64)
+        operator = scope.declare_local_operator(alias, model)
+        operator.inputs = inputs
+        operator.outputs.extend([scope.declare_local_variable(*each) for each in outputs])
+        return operator.outputs
+
+    update_registered_converter(kind, alias, _set_types, _convert, parser=parse, options=_OPTIONS)
 
 
-def keep_shapes(operator: Any) -> None:
-    """Outputs are declared with their shapes."""
+def _is_inside_a_wrapper(scope: Any) -> bool:
+    """An outermost Pipeline is taken apart into its steps. Only one inside a wrapper becomes an operator."""
+    return any(isinstance(each.raw_operator, Pipeline) for each in scope.operators.values())
 
 
-def convert(scope: Any, operator: Any, container: Any) -> None:
+def _is_member(operator: Any) -> bool:
+    """Whether a wrapper has declared the forest's outputs: those of scikit-learn's own, and so fewer."""
+    return isinstance(operator.raw_operator, Forest) and len(operator.outputs) < 3
+
+
+def _set_types(operator: Any) -> None:
+    types = _output_types(operator.raw_operator, operator.inputs, _is_member(operator))
+    for output, (_, kind) in zip(operator.outputs, types, strict=True):
+        output.type = kind
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
     estimator = operator.raw_operator
     graph = Graph(prefix=scope.get_unique_variable_name("regrow") + "_")
     _check_width(estimator, operator.inputs)
@@ -40,47 +69,54 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
         graph.proto.input.append(helper.make_value_info(each.onnx_name, each.type.to_onnx_type()))
     if isinstance(estimator, Forest):
         profile = container.get_options(estimator, {"profile": DEFAULT})["profile"]
-        add_estimator(graph, estimator, _features(graph, estimator, operator.inputs), profile)
+        results = _answers(graph, estimator, operator.inputs, profile, _is_member(operator))
     else:
-        for result in _transformed(graph, estimator, operator.inputs):
-            graph.output(graph.name(), result, np.float32, [])
-        for output, variable in zip(graph.proto.output, operator.outputs, strict=True):
-            output.type.CopyFrom(variable.type.to_onnx_type())
-    _hand_over(graph, [each.onnx_name for each in operator.outputs], container)
+        results = _transformed(graph, estimator, operator.inputs)
+    del graph.proto.output[:]
+    for result, variable in zip(results, operator.outputs, strict=True):
+        graph.output(variable.onnx_name, result, np.float32, [])
+        graph.proto.output[-1].type.CopyFrom(variable.type.to_onnx_type())
+    _hand_over(graph, container)
 
 
-def _register(kind: type) -> None:
-    def parse(scope: Any, model: Any, inputs: list, custom_parsers: Any = None) -> list:
-        operator = scope.declare_local_operator(alias, model)
-        operator.inputs = inputs
-        operator.outputs.extend(_declare_outputs(model, scope, inputs))
-        return operator.outputs
+def _answers(graph: Graph, forest: Any, inputs: list, profile: str, is_member: bool) -> list[str]:
+    add_estimator(graph, forest, _features(graph, forest, inputs), profile, novelty=not is_member)
+    renamed = {each.name: graph.name() for each in graph.proto.output}  # a wrapper holds several forests
+    for node in graph.proto.node:
+        for values in (node.input, node.output):
+            values[:] = [renamed.get(name, name) for name in values]
+    results = list(renamed.values())
+    if not is_member:
+        return results
+    if is_classifier(forest):
+        return [results[0], graph.cast(results[1], _float_type(inputs))]
+    return [graph.cast(graph.op("Unsqueeze", results[0], np.array([1])), _float_type(inputs))]
 
-    alias = f"Regrow{kind.__name__}"
-    update_registered_converter(kind, alias, keep_shapes, convert, parser=parse, options=_OPTIONS)
 
-
-def _declare_outputs(estimator: Any, scope: Any, inputs: list) -> list:
-    check_is_fitted(estimator)
+def _output_types(estimator: Any, inputs: list, is_member: bool) -> list[tuple[str, Any]]:
     if hasattr(estimator, "add_features"):
-        kind = _guess_numpy_type(_float_type(inputs), [None, len(estimator.get_feature_names_out())])
-        return [scope.declare_local_variable("features", kind)]
+        return [("features", _tensor(_float_type(inputs), len(estimator.get_feature_names_out())))]
     if not isinstance(estimator, Forest):
         return [
-            scope.declare_local_variable("selected", type(each.type)([None, len(columns)]))
-            for each, columns in _selected(estimator, inputs)
+            ("selected", type(each.type)([None, len(kept)])) for each, kept in _selected(estimator, inputs)
         ]
-    outputs: dict[str, tuple[Any, list]] = dict.fromkeys(
-        ("prediction", "lower", "upper"), (np.float64, [None])
-    )
-    if is_classifier(estimator):
-        labels = label_array(estimator.classes_)
-        outputs = {
-            "label": (labels.dtype, [None]),
-            "probabilities": (np.float32, [None, len(labels)]),
-            "novelty": (np.float32, [None]),
-        }
-    return [scope.declare_local_variable(name, _guess_numpy_type(*kind)) for name, kind in outputs.items()]
+    if not is_classifier(estimator):
+        if is_member:
+            return [("prediction", _tensor(_float_type(inputs), 1))]
+        return [(name, _tensor(np.float64)) for name in ("prediction", "lower", "upper")]
+    labels = label_array(estimator.classes_)
+    label = "label", _tensor(labels.dtype)
+    if is_member:
+        return [label, ("probabilities", _tensor(_float_type(inputs), len(labels)))]
+    return [label, ("probabilities", _tensor(np.float32, len(labels))), ("novelty", _tensor(np.float32))]
+
+
+def _tensor(dtype: Any, *width: int) -> Any:
+    """skl2onnx's type for any number of rows."""
+    from skl2onnx.common.data_types import guess_data_type
+
+    [(_, kind)] = guess_data_type(np.empty(1, dtype))
+    return type(kind)([None, *width])
 
 
 def _widths(estimator: Any, inputs: list) -> list[int]:
@@ -89,7 +125,7 @@ def _widths(estimator: Any, inputs: list) -> list[int]:
 
 
 def _check_width(estimator: Any, inputs: list) -> None:
-    widths = [each.type.shape[-1] for each in inputs]
+    widths = [(each.type.shape or [None])[-1] for each in inputs]
     if None not in widths and sum(widths) != estimator.n_features_in_:
         raise InputError(
             f"{type(estimator).__name__} was fitted on {estimator.n_features_in_} columns, "
@@ -108,7 +144,10 @@ def _transformed(graph: Graph, transformer: Any, inputs: list) -> list[str]:
 
 
 def _float_type(inputs: list) -> type:
-    return np.float32 if all(isinstance(each.type, FloatTensorType) for each in inputs) else np.float64
+    is_double = any(
+        each.type.to_onnx_type().tensor_type.elem_type != onnx.TensorProto.FLOAT for each in inputs
+    )
+    return np.float64 if is_double else np.float32
 
 
 def _selected(selector: Any, inputs: list) -> Iterator[tuple[Any, np.ndarray]]:
@@ -135,20 +174,26 @@ def _features(graph: Graph, estimator: Any, inputs: list) -> str:
     return graph.op("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 
-def _hand_over(graph: Graph, outputs: list[str], container: Any) -> None:
+def _hand_over(graph: Graph, container: Any) -> None:
     """Add the graph's operators to skl2onnx's, in its opset."""
     opset = container.target_opset_onnx
     if opset < graph.opsets[""]:
         raise InputError(f"This forest needs target_opset={graph.opsets['']} or later, not {opset}.")
-    names = dict(zip((output.name for output in graph.proto.output), outputs, strict=True))
+    if all(node.domain != ML for node in graph.proto.node):  # skl2onnx does not see the opsets inside loops
+        graph.op("Binarizer", np.zeros(1, np.float32), domain=ML)
     proto = version_converter.convert_version(graph.model(), opset).graph
-    container.initializers.extend(proto.initializer)
-    container.node_domain_version_pair_sets |= {("", opset), (ML, graph.opsets[ML])}
-    for node in _with_loops_in_order(graph, proto):
-        node.name = graph.name()
-        for values in (node.input, node.output):
-            values[:] = [names.get(name, name) for name in values]
-        container.nodes.append(node)
+    # skl2onnx merges equal initializers, and does not tell the bodies of loops. It leaves constants alone.
+    constants = [helper.make_node("Constant", [], [each.name], value=each) for each in proto.initializer]
+    for node in (*constants, *_with_loops_in_order(graph, proto)):
+        container.add_node(
+            node.op_type,
+            list(node.input),
+            list(node.output),
+            op_domain=node.domain,
+            op_version=graph.opsets[node.domain] if node.domain else opset,
+            name=graph.name(),
+            **{each.name: helper.get_attribute_value(each) for each in node.attribute},
+        )
 
 
 def _with_loops_in_order(graph: Graph, proto: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
