@@ -137,6 +137,9 @@ class _Reader:
         while waiting:
             at, depth, limits, rows = waiting.pop()
             feature, threshold, child, leaf = nodes[at].item()
+            if feature >= len(self.sources):  # a combination of columns, which no condition describes
+                yield limits, -1, rows
+                continue
             column = self.sources[feature]
             depth += not (column in limits and column in self.values and self.forest.many_way)
             if leaf >= 0 or (max_depth is not None and depth > max_depth):
