@@ -16,6 +16,7 @@ from regrow.files import write_atomically
 from regrow.prediction import Predictor
 from regrow.preprocessing.names import latest
 from regrow.report import discovery as words
+from regrow.report.words import command_for
 from regrow.sampling import thinned_by_class
 from regrow.schemas.discovery import PROPOSAL, Discovery, Proposal
 from regrow.signals.windows import Index
@@ -67,8 +68,9 @@ def write_proposals(
     groups = searched.found.answers["group"].to_numpy()
     write_chunks(_with_proposals(searched.stream, np.array([*names, ""], object)[groups], out, all_rows), out)
     advice = (
-        f"In {out}, replace each proposal that is a real condition with its label. Then send that file to "
-        "`regrow update`, which passes over the rows that you have not labelled."
+        f"In {out.name}, replace each proposal that is a real condition with its label. Then send it:\n"
+        f"    {command_for(snapshot.folder.path, 'update', str(out.absolute()))}\n"
+        "Rows that you have not labelled are passed over."
     ) * bool(names)
     places = [np.flatnonzero(groups == each) for each in range(len(names))]
     write_atomically(

@@ -19,7 +19,7 @@ def faint(count, seed=0, healthy="normal"):
 
 def test_without_a_budget_the_verdict_gives_the_false_alarms_and_the_way_to_one(plant):
     out = plant.train(faint(500)).out
-    assert f"an alarm for {plant.status['score']['false_alarms']:.1%} of the 'normal' rows" in out
+    assert f"calls {plant.status['score']['false_alarms']:.1%} of the 'normal' rows a fault" in out
     assert (
         "regrow train --normal=normal" in out
         and "Healthy rows that raise an alarm" in plant.folder.read("report.html").decode()

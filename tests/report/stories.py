@@ -1,19 +1,21 @@
 """Stories to render, and a reader for the pages."""
 
+import re
 from dataclasses import replace
+from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from regrow.report.page import render
-from regrow.report.story import Story
-from regrow.schemas.catalog import Version
+from regrow.report.story import Changes, Past, Story
 from regrow.schemas.verdict import Gate, Score, Trade, Verdict
 
 
 def versions(count, **score):
-    return [Version(number=each + 1, parent=each or None, score=score, classes=2) for each in range(count)]
+    return [Past(each + 1, score, classes=2) for each in range(count)]
 
 
 def scored(rows, **values):
@@ -43,7 +45,9 @@ def classified(actual="aaaaabbbbb", predicted=None, published=None, **changes):
         trades=[Trade(loser=labels[0], taker=labels[-1])],
     )
     story = Story(
-        name="pump",
+        folder=Path("pump"),
+        written="2024-03-01 08:00:00",
+        changes=Changes(),
         target="condition",
         verdict=verdict,
         score=scored(len(actual), accuracy=0.9, balanced_accuracy=0.8),
@@ -59,6 +63,11 @@ def classified(actual="aaaaabbbbb", predicted=None, published=None, **changes):
         diagnosis="",
     )
     return changed(story, **changes)
+
+
+def confused(*answers, **changes):
+    """A candidate that failed a gate, so that the page looks into its first and last classes."""
+    return classified(*answers, **{"gates": [Gate(code="retention", result="fail", detail="")]} | changes)
 
 
 def regressed(actual, predicted, **changes):
@@ -78,17 +87,29 @@ def regressed(actual, predicted, **changes):
 
 
 class Page(HTMLParser):
-    """A story's page, which must have been drawn in full, with every mark at a finite place."""
+    """A story's page, or a file's. It must have been drawn in full, with every mark at a finite place."""
 
     def __init__(self, story):
         super().__init__()
-        self.html, self.tags, self.attributes, self.words = render(story), [], [], []
+        self.html = render(story) if isinstance(story, Story) else Path(story).read_text()
+        self.tags, self.attributes, self.words = [], [], []
         self.feed(self.html[self.html.index("<body>") :])
         self.text = " ".join(" ".join(self.words).split())
         assert "could not be drawn" not in self.text
         for name, value in self.attributes:
             if name in {"x", "y", "cx", "cy", "points", "style"}:
                 assert "nan" not in value and "inf" not in value and "n/a" not in value
+
+    @property
+    def opening(self):
+        """The words above the scores."""
+        return " ".join(
+            unescape(re.sub("<[^>]*>", "", self.html.split("<body>")[1].split("<dl>")[0])).split()
+        )
+
+    @property
+    def commands(self):
+        return [unescape(each) for each in re.findall("<pre><code>(.*?)</code>", self.html, re.DOTALL)]
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)

@@ -10,12 +10,12 @@ from regrow.report.residuals import residuals
 from regrow.report.separation import separation
 from regrow.report.trends import curve_charts, history_chart
 from regrow.schemas.verdict import Trade
-from tests.report.stories import classified, regressed
+from tests.report.stories import classified, confused, regressed
 
 
 def overlap_of(first, second):
     inputs = pd.concat([pd.DataFrame(first), pd.DataFrame(second)], ignore_index=True).rename(columns=str)
-    story = classified("a" * len(first) + "b" * len(second), inputs=inputs)
+    story = confused("a" * len(first) + "b" * len(second), inputs=inputs)
     return overlaps(story, tally(story))[0]
 
 
@@ -60,7 +60,9 @@ def test_a_real_difference_is_found_among_noise(shift, scale, by_spread):
     assert found.sorted_rightly > 0.75
 
 
-@pytest.mark.parametrize(("values", "condition"), [(["A", "B"], "is A"), ([1.0, np.nan], "is empty")])
+@pytest.mark.parametrize(
+    ("values", "condition"), [(["A", "B"], "is A"), ([1.0, np.nan], "is empty"), ([0.0, 1.0], "is 1")]
+)
 def test_text_and_gaps_can_be_what_separates(values, condition):
     best = overlap_of(*(pd.DataFrame({"line": [value] * 30}) for value in values)).separators[0]
     assert (best.reading.condition, best.separation, best.clear) == (condition, 1, True)

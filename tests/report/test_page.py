@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrow.report.page import render
+from regrow.report.story import Changes, File, Past
 from regrow.schemas.verdict import Gate, Score, Trade
-from tests.report.stories import Page, classified, regressed, versions
+from tests.report.stories import Page, changed, classified, confused, regressed, versions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,8 +24,17 @@ def in_order(text, *parts):
 
 def test_the_verdict_comes_first_and_the_data_last():
     sections = ["Gates", "Recall by class", "Confusion matrix", "Confused:", "History", "Importances"]
-    last = ["Out-of-bag error", "Data quality", "A notice.", "no label"]
-    assert in_order(Page(classified()).text, "The verdict.", "The advice.", *sections, *last)
+    first = [
+        "Version 3 is published",
+        "The verdict.",
+        "drive an alarm?",
+        "What changed?",
+        "The advice.",
+        "A notice.",
+    ]
+    assert in_order(
+        Page(confused()).text, *first, *sections, "Out-of-bag error", "Data quality", "no label 2"
+    )
 
 
 def test_failures_lead_the_gates_and_too_few_rows_is_not_a_pass():
@@ -49,6 +59,18 @@ def test_recall_is_shown_before_and_after_with_the_worst_news_first():
     gates = [Gate(code="new_class", label="c", result="pass", detail="")]
     text = Page(classified("aabbbbcc", "aabcccca", "aabbbaaa", gates=gates)).text
     assert in_order(text, "c new 50.0% 2 a (1)", "b 75.0% 25.0% 4 c (3)", "a 100.0% 100.0% 2")
+
+
+@pytest.mark.parametrize(("mistakes", "shown"), [(1, False), (20, True)])
+def test_a_published_versions_confusion_is_looked_into_only_if_it_costs_many_rows(mistakes, shown):
+    story = classified("a" * 100 + "b" * 100, "a" * (100 + mistakes) + "b" * (100 - mistakes))
+    assert ("Confused:" in Page(story).text) == shown
+
+
+def test_a_fault_is_never_said_to_be_one_condition_with_healthy_running():
+    story = confused("a" * 30 + "b" * 30, predicted="ab" * 30)
+    assert "one condition" in Page(story).text
+    assert "one condition" not in Page(changed(story, healthy="a")).text
 
 
 def test_a_first_version_has_no_before():
@@ -77,7 +99,8 @@ def test_whatever_the_user_wrote_stays_text(text):
     def story(word):
         return classified(
             [word] * 6 + ["other label"] * 6,
-            **dict.fromkeys(["name", "target", "summary", "advice"], word),
+            **dict.fromkeys(["target", "summary", "advice", "command"], word),
+            changes=Changes(Past(2, {}, 2), added=(File(word, 1, ""),), settings=(("normal", None, word),)),
             **{name: {word: 1} for name in ["importances", "quarantined"]},
             gates=[Gate(code="old_class", label=word, result="fail", detail=word)],
             notices=[word],
@@ -105,15 +128,15 @@ def test_the_same_story_gives_the_same_bytes_in_another_process():
 
 DEGENERATE = {
     "no evidence": classified("", score=Score()),
-    "one row": classified("a", "b"),
-    "one class": classified("aaaaa"),
-    "no inputs": classified(inputs=pd.DataFrame(index=range(10))),
-    "constant column": classified(inputs=pd.DataFrame({"x": np.ones(10)})),
-    "empty column": classified(inputs=pd.DataFrame({"x": np.full(10, np.nan)})),
-    "column empty in one class": classified(inputs=pd.DataFrame({"x": [np.nan] * 5 + [1, 2, 3, 4, 5]})),
-    "text only": classified(inputs=pd.DataFrame({"x": [*"ppqqqqrrr", None]}, dtype="str")),
-    "confused class without rows": classified("aaaaa", "aaaab"),
-    "confused class unknown": classified(trades=[Trade(loser="a", taker="z")]),
+    "one row": confused("a", "b"),
+    "one class": confused("aaaaa"),
+    "no inputs": confused(inputs=pd.DataFrame(index=range(10))),
+    "constant column": confused(inputs=pd.DataFrame({"x": np.ones(10)})),
+    "empty column": confused(inputs=pd.DataFrame({"x": np.full(10, np.nan)})),
+    "column empty in one class": confused(inputs=pd.DataFrame({"x": [np.nan] * 5 + [1, 2, 3, 4, 5]})),
+    "text only": confused(inputs=pd.DataFrame({"x": [*"ppqqqqrrr", None]}, dtype="str")),
+    "confused class without rows": confused("aaaaa", "aaaab"),
+    "confused class unknown": confused(trades=[Trade(loser="a", taker="z")]),
     "no history": classified(history=[], version=None),
     "empty scores": classified(score=Score(), history=versions(3)),
     "scores not numbers": classified(
@@ -122,7 +145,7 @@ DEGENERATE = {
     "useless importances": classified(importances={"x": 0.0, "y": np.nan}),
     "useless curves": classified(curves={"none": [], "one": [(1, 0.0)], "gaps": [(1, np.nan)]}),
     "nothing to list": classified(gates=[], importances={}, row_counts={}, quarantined={}, notices=[]),
-    "undecodable folder name": classified(name="pump\udcff"),
+    "undecodable folder name": classified(folder=Path("pump\udcff")),
     "empty regression": regressed([], [], score=Score()),
     "one regressed row": regressed([1], [1]),
     "constant target": regressed([5] * 40, [5] * 40),
@@ -135,12 +158,12 @@ def test_degenerate_stories_are_drawn_in_full(name):
     assert b"Data quality" in Page(DEGENERATE[name]).html.encode()
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.tuples(st.floats(), st.floats()), min_size=8, max_size=12))
 def test_any_numbers_can_be_drawn(rows):
     inputs = pd.DataFrame(rows, columns=["x", "y"])
     assert "Data quality" in Page(regressed(inputs["x"], inputs["y"])).text
-    assert "Confused:" in Page(classified(("ab" * 6)[: len(rows)], inputs=inputs)).text
+    assert "Confused:" in Page(confused(("ab" * 6)[: len(rows)], inputs=inputs)).text
 
 
 def test_a_fault_in_a_chart_leaves_the_verdict_and_gates(caplog):

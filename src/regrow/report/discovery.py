@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from regrow.report.charts import Chart, Series, axis
+from regrow.report.opening import steps_in
 from regrow.report.page import templates
 from regrow.sampling import thinned
 from regrow.schemas.discovery import Discovery, Proposal
@@ -63,7 +64,7 @@ def render(
         for proposal, picture, own in zip(found.proposals, pictures, places, strict=True)
     ]
     page = templates().get_template("discovery.html")
-    words = {"summary": summary(found), "drift": drift_in_words(found), "advice": advice}
+    words = {"summary": summary(found), "drift": drift_in_words(found), "steps": steps_in(advice)}
     return page.render(words, name=name, found=found, charts=charts).encode(errors="replace")
 
 

@@ -18,6 +18,7 @@ _MOST_ROWS = 200  # of each class
 _MOST_COLUMNS = 120
 _MOST_VALUES = 6  # of a text column
 _SEPARATORS = 5
+_WORTH_A_LOOK = 0.05  # of a class's rows
 
 
 class Reading(NamedTuple):
@@ -56,19 +57,32 @@ class Overlap(NamedTuple):
 
 
 def overlaps(story: Story, answers: Tally) -> list[Overlap]:
-    pairs = [pair for pair in story.confusions if len(set(pair) & set(answers.labels)) == 2]
+    """Those behind a failed gate, or else those that cost a class many rows."""
+    pairs = [
+        _counted(pair, answers) for pair in story.confusions if len(set(pair) & set(answers.labels)) == 2
+    ]
+    if not story.verdict.failures:
+        pairs = [
+            each for each in pairs if any(np.greater(each.mistaken, _WORTH_A_LOOK * np.array(each.rows)))
+        ]
+    if not pairs:
+        return []
     names = sorted(story.inputs.columns, key=lambda name: -story.importances.get(name, 0))[:_MOST_COLUMNS]
     columns = [story.inputs[name] for name in names]
-    return [_overlap(pair, answers, columns) for pair in pairs[:_MOST_PAIRS]]
+    return [_examined(each._replace(columns=len(columns)), answers, columns) for each in pairs[:_MOST_PAIRS]]
 
 
-def _overlap(pair: tuple[str, str], answers: Tally, columns: list[pd.Series]) -> Overlap:
+def _counted(pair: tuple[str, str], answers: Tally) -> Overlap:
     members = [answers.rows_of(label) for label in pair]
     mistaken = [
         int((answers.predicted[rows] == answers.labels.index(other)).sum())
         for rows, other in zip(members, pair[::-1], strict=True)
     ]
-    found = Overlap(pair, [len(rows) for rows in members], mistaken, len(columns))
+    return Overlap(pair, [len(rows) for rows in members], mistaken)
+
+
+def _examined(found: Overlap, answers: Tally, columns: list[pd.Series]) -> Overlap:
+    pair, members = found.labels, map(answers.rows_of, found.labels)
     some = [rows[thinned(len(rows), _MOST_ROWS)] for rows in members]
     readings = [each for column in columns for each in _readings(column, np.concatenate(some))]
     if min(found.rows) < FOLDS or not readings:
@@ -92,9 +106,11 @@ def _readings(column: pd.Series, rows: np.ndarray) -> Iterator[Reading]:
     values = np.asarray(column.array.take(rows))
     if values.dtype.kind == "f":
         known = drawable(values)
-        if known.any() and np.ptp(values[known]):
+        conditions, distinct = {"is empty": ~known}, np.unique(values[known])
+        if len(distinct) == 2:  # a flag's median is often the same in both classes
+            conditions[f"is {distinct[1]:g}"] = values == distinct[1]
+        elif len(distinct) > 2:
             yield Reading(column.name, "", np.where(known, values, np.nan))
-        conditions = {"is empty": ~known}
     else:
         values = np.where(pd.isna(values), "", values)
         common = Counter(values.tolist()).most_common(_MOST_VALUES)

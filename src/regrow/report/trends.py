@@ -1,11 +1,9 @@
 """Scores over versions, and the out-of-bag curves."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from regrow.report.charts import Chart, Series, axis, drawable, percent, whole
-from regrow.report.story import Story
+from regrow.report.story import Past, Story
 from regrow.sampling import thinned
 
 SCORES = {
@@ -15,7 +13,7 @@ SCORES = {
     "rmse": "RMSE",
     "mae": "Mean absolute error",
     "r2": "R²",
-    "interval_coverage": "Within their interval",
+    "interval_coverage": "Values within their interval",
 }
 SHARES = {"accuracy", "balanced_accuracy", "false_alarms", "interval_coverage"}
 
@@ -23,25 +21,22 @@ _MOST_POINTS = 200
 _MOST_DOTS = 40  # more would hide their line
 
 
-class Entry(NamedTuple):
-    number: int | None  # None for a rejected candidate
-    score: dict[str, float]
-    classes: int
-
-
-def entries(story: Story) -> list[Entry]:
-    """Oldest first, ending with the candidate."""
-    past = [Entry(each.number, each.score, each.classes) for each in story.history]
-    return [*past, Entry(story.version, story.score.values, len(story.labels))]
+def entries(story: Story) -> list[Past]:
+    """Oldest first, ending with the candidate. One that is not published has the number 0."""
+    files = tuple(each.name for each in story.changes.added)
+    return [
+        *story.history,
+        Past(story.version or 0, story.score.values, len(story.labels), story.written, files),
+    ]
 
 
 def history_chart(story: Story) -> Chart | None:
     names = ["accuracy", "balanced_accuracy"] if story.labels else ["rmse", "mae"]
     shown = entries(story)[-_MOST_POINTS:]
     scores = np.array([[each.score.get(name, np.nan) for each in shown] for name in names])
-    if not drawable(scores[:, :-1]).any():
+    if drawable(scores[0, :-1]).sum() < 2:
         return None
-    numbers = [each.number or 0 for each in shown[:-1]]
+    numbers = [each.number for each in shown[:-1]]
     numbers.append(story.version or max(numbers) + 1)
     published = slice(None if story.version else -1)
     series = [
@@ -51,7 +46,8 @@ def history_chart(story: Story) -> Chart | None:
     ]
     across = axis("Version", numbers, whole)
     if story.version is None:
-        series.append(Series("rings red", numbers[-1:] * 2, scores[:, -1], "rejected"))
+        style, name = ("rings ink", "waiting") if story.verdict.waiting else ("rings red", "rejected")
+        series.append(Series(style, numbers[-1:] * 2, scores[:, -1], name))
         across = across._replace(ticks=[tick for tick in across.ticks if round(tick[0]) < numbers[-1]])
     up = axis("", scores, percent if story.labels else None)
     return Chart("Score by version", across, up, series, "Each version was scored on the rows of its day.")

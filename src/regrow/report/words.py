@@ -16,8 +16,13 @@ from regrow.schemas.verdict import Cause, Score, Trade, Verdict
 from regrow.wording import counted, listed, shortened
 
 _MOST_LINES = 6
-_USUAL_BUDGET = 0.01
+USUAL_BUDGET = 0.01
 _RETRAIN = "the retrained model"
+
+
+def command_for(folder: Path, *arguments: str) -> str:
+    """Quoted, so that a file's name stays a name when this is pasted into a shell."""
+    return shlex.join(["regrow", *arguments, "--model", str(folder)])
 
 
 class Place(NamedTuple):
@@ -32,8 +37,7 @@ class Place(NamedTuple):
         return f"A dry run: it would {do}" if self.dry_run else done
 
     def command(self, *arguments: str) -> str:
-        """Quoted, so that a file's name stays a name when this is pasted into a shell."""
-        return shlex.join(["regrow", *arguments, "--model", str(self.folder)])
+        return command_for(self.folder, *arguments)
 
     @property
     def standing(self) -> str:
@@ -80,7 +84,8 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
             and (count := (evidence.answers["actual"] == healthy).sum()) < 1 / budget
         ):
             within = f", but {counted(count, 'row')} cannot show that it keeps to {100 * budget:g}%"
-        said.append(f"It raises an alarm for {alarms:.1%} of the {healthy!r} rows{within}.")
+        share = f"{alarms:.1%} of the {healthy!r} rows"
+        said.append(f"It raises an alarm for {share}{within}." if budget else f"It calls {share} a fault.")
     if not budget and len(alike := [label for label in manifest.labels if is_healthy(label)]) > 1:
         said.append(
             f"Of {listed(alike)}, only the first raises no alarm; the setting `labels` can merge them."
@@ -110,7 +115,7 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         advice = (
             "It knows no fault yet. When it has raised alarms, `regrow discover` groups them for labelling."
         )
-    if healthy and not budget and (alarms or 0) > _USUAL_BUDGET:
+    if healthy and not budget and (alarms or 0) > USUAL_BUDGET:
         advice = f"{advice} Before it drives an alarm, hold the false alarms to a budget:".strip()
         return place.worded(verdict, " ".join(said), advice, place.command("train", f"--normal={healthy}"))
     return place.worded(verdict, " ".join(said), advice)
@@ -176,15 +181,13 @@ def doubted(
     verdict: Verdict, what: str, batch: Batch, suspects: pd.DataFrame, score: Score, place: Place
 ) -> Verdict:
     """For a file that its examination holds."""
-    arrival, path = f" On arrival, {score_in_words(score)}." if score.rows else "", place.reports
+    arrival = f" On arrival, {score_in_words(score)}." if score.rows else ""
     summary = f"{place.did('Held', 'hold')} {what}.{arrival} {place.standing}"
     numbers = suspects["line"].unique()
     lines = f"line{'s' * (len(numbers) > 1)} {shortened(map(str, numbers), _MOST_LINES)}"
-    see, promote = (
-        f"Look at {lines}; {path / 'suspects.csv'} lists them.",
-        f"`regrow promote {batch.number} --reason TEXT`",
-    )
+    see = f"Look at {lines}; suspects.csv, beside the report, lists them."
     command = place.command("promote", str(batch.number), "--reason", "why they are right")
+    take_in = f"take them in:\n    {command}\n"
     if verdict.cause == Cause.MANY_CORRECTIONS:
         advice = f"So many corrections need a person's word. {see} If they are right:"
     elif verdict.cause == Cause.MISSED_FAULT:
@@ -194,12 +197,12 @@ def doubted(
         )
     elif verdict.cause == Cause.BROKEN_COLUMN:
         advice = (
-            f"Check the sensor and the export. If the readings are true, {promote} takes them in. "
+            f"Check the sensor and the export. If the readings are true, {take_in}"
             "Otherwise drop them, and send a mended file:"
         )
         command = place.command("withdraw", str(batch.number))
     else:
-        advice = f"{see} If they are right after all, {promote} takes them in. Otherwise mend them, and run:"
+        advice = f"{see} If they are right after all, {take_in}Otherwise mend them, and run:"
         command = place.command("update", batch.path or f"./{batch.source.name}")
     return place.worded(verdict, summary, advice, command)
 
