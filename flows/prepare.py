@@ -9,6 +9,7 @@ from regrow.schemas.settings import fingerprint
 from regrow.store.change import Change
 from regrow.store.settings_file import read_options
 from regrow.store.snapshot import Snapshot
+from regrow.tables.sources import files_at
 from regrow.tasks.amend import readmit_rows
 from regrow.tasks.columns import settle_columns
 from regrow.tasks.configure import checked
@@ -17,7 +18,12 @@ from regrow.tasks.validate import reconsider
 
 
 def prepare_update(
-    snapshot: Snapshot, paths: list[str], readmit: list[int | str], reading: dict[str, Any], replace: bool
+    snapshot: Snapshot,
+    paths: list[str],
+    query: str | None,
+    readmit: list[int | str],
+    reading: dict[str, Any],
+    replace: bool,
 ) -> tuple[Snapshot, list[File], Columns]:
     if replace and not paths:
         raise InputError("--replace is for files that you name, never for the inbox. Name the mended file.")
@@ -33,7 +39,7 @@ def prepare_update(
     if readmit:
         snapshot = snapshot.after(readmit_rows(snapshot, [str(each) for each in readmit]))
         snapshot = snapshot.after(reconsider(snapshot, snapshot.on_hold("untried"), columns))
-    if paths:
-        return snapshot, [how._replace(path=Path(each)) for each in paths], columns
+    if paths or query:
+        return snapshot, [how._replace(path=each) for each in files_at(paths, query)], columns
     files, change = ready_files(snapshot, how, retry_errors=settings_changed or bool(reading))
     return snapshot.after(change), files, columns

@@ -33,6 +33,8 @@ from regrow.flows.pruning import pruning
 from regrow.flows.server import HOST, own_server
 from regrow.flows.train import train
 from regrow.flows.update import update
+from regrow.store.folder import ModelFolder
+from regrow.store.settings_file import read_settings
 from regrow.urls import shown
 
 _POLL_SECONDS = 2
@@ -66,6 +68,8 @@ def serve(model: Path, every: float, port: int) -> None:
             stack.enter_context(pruning([runner.add_deployment(each) for each in deployments]))
         (model / "unlabelled").mkdir(exist_ok=True)
         log.info("Looking in %s every %g s. Stop with Ctrl-C.", model / "inbox", every)
+        if url := read_settings(ModelFolder(model).settings_path).source.url:
+            log.info("New rows are also taken from %s.", shown(url))
         log.info("Unlabelled files in %s are searched for new faults.", model / "unlabelled")
         log.info(_directions(name, secret_path(port) if is_own else None))
         asyncio.run(_run_while_answered(runner))

@@ -17,7 +17,7 @@ from regrow.flows.access import connected
 from regrow.flows.announcing import Unsuccessful, announce, final_state
 from regrow.schemas.verdict import Outcome
 from regrow.tasks.step import in_flow_run
-from regrow.urls import masked
+from regrow.urls import is_url, masked
 
 
 class _DiscreetFlow(Flow):
@@ -81,5 +81,5 @@ def run_tracked(chosen: Flow, **parameters: Any) -> Outcome:
 def require_absolute(paths: Sequence[str | None]) -> None:
     """A deployed run's working directory is never the caller's, and may be deleted when the run ends."""
     for path in filter(None, paths):
-        if not Path(path).expanduser().is_absolute():
+        if not (is_url(path) or Path(path).expanduser().is_absolute()):
             raise InputError(f"The path {path!r} is relative. Give a deployment absolute paths.")

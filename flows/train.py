@@ -11,6 +11,7 @@ from regrow.flows.update import learn
 from regrow.schemas.verdict import Outcome
 from regrow.store.change import Change, Move, to_try
 from regrow.store.snapshot import Snapshot
+from regrow.tables.sources import files_at
 from regrow.tasks.columns import settle_columns
 from regrow.tasks.configure import checked
 from regrow.tasks.read import File, read_first
@@ -30,12 +31,13 @@ def train(
     dry_run: bool = False,
     normal: str | None = None,
     signal: str | None = None,
+    query: str | None = None,
 ) -> Outcome:
     """Train a first version from labelled files or, with none, retrain in full from the stored rows.
 
     Args:
         model: The model folder.
-        files: Labelled tables.
+        files: Labelled tables, or their URLs.
         target: The column to predict. Needed the first time.
         kind: extra-trees, nonlinear or id3.
         ignore: Columns that are not features, besides those ignored already.
@@ -47,6 +49,7 @@ def train(
         normal: The healthy label, whose rows are held to a budget of false alarms. A file without the
             target column is taken to be all healthy.
         signal: The column that names each row's recording, if the files are indexes of recordings.
+        query: The SELECT that gives the rows, if a database's URL is among the files.
     """
     named = {"target": target, "kind": kind, "group": group, "time": time, "normal": normal}
     overrides = (settings or {}) | {name: value for name, value in named.items() if value}
@@ -55,13 +58,14 @@ def train(
     command = [
         "train",
         *(files or []),
-        *options(**named, signal=signal, ignore=ignore, holdout=holdout, set=assigned),
+        *options(**named, signal=signal, query=query, ignore=ignore, holdout=holdout, set=assigned),
     ]
     with opened(model, overrides, bool(files), dry_run) as before:
         ignored = {"ignore": list(dict.fromkeys([*before.settings.ignore, *ignore]))} if ignore else {}
         snapshot = checked(before.under(overrides | ignored))
-        given = [File(Path(name), snapshot.settings.files, label=normal) for name in files or []]
-        given += [File(Path(holdout), snapshot.settings.files, holdout=True, label=normal)] if holdout else []
+        how = File(Path(), snapshot.settings.files, label=normal)
+        given = [how._replace(path=each) for each in files_at(files or [], query)]
+        given += [how._replace(path=each, holdout=True) for each in files_at([holdout] if holdout else [])]
         if not snapshot.catalog.batches:
             given, survey = read_first(snapshot, given)
             snapshot = snapshot.after(survey)

@@ -31,25 +31,29 @@ def update(
     reading: dict[str, Any] | None = None,
     replace: bool = False,
     dry_run: bool = False,
+    query: str | None = None,
 ) -> Outcome:
     """Take in new labelled rows, grow the forest, and publish it if the gates pass.
 
     Args:
         model: The model folder.
-        files: Labelled tables. With none, the folder's inbox is read.
+        files: Labelled tables, or their URLs. With none, the folder's inbox and source are read.
         readmit: Rolled-back, withdrawn or rejected batches to try again.
         reading: How to read the files this once, such as {"files.sheet": "March"}.
         replace: Rows with a stored id or time take the place of the stored rows.
         dry_run: Give the verdict and its report, and leave the folder as it is.
+        query: The SELECT that gives the rows, if a database's URL is among the files.
     """
-    if not (files or readmit or reading or replace) and is_idle(folder := ModelFolder(model)):
+    if not (files or readmit or reading or replace or query) and is_idle(folder := ModelFolder(model)):
         return Outcome(model=str(folder.path))
     from regrow.flows.prepare import prepare_update
     from regrow.flows.session import finish, opened, options
 
     with opened(model, dry_run=dry_run) as snapshot:
-        snapshot = learn(*prepare_update(snapshot, files or [], readmit or [], reading or {}, replace))
-        return finish(snapshot, "update", *files or [], *options(readmit=readmit, replace=replace))
+        snapshot = learn(*prepare_update(snapshot, files or [], query, readmit or [], reading or {}, replace))
+        return finish(
+            snapshot, "update", *files or [], *options(query=query, readmit=readmit, replace=replace)
+        )
 
 
 def learn(snapshot: "Snapshot", files: "list[File]", columns: "Columns", retrain: bool = False) -> "Snapshot":

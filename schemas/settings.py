@@ -3,10 +3,11 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from regrow.files import checksum
 from regrow.tables.options import ReadOptions
+from regrow.urls import is_url, spells_a_secret
 
 _MOST_FOLDS = 20
 MOST_HISTORY = 256
@@ -159,6 +160,22 @@ class SignalSettings(Section):
     channels: list[str] = setting([], 'The variables, columns or channels to read, as in ["*_DE_time"].')
 
 
+class SourceSettings(Section):
+    url: str | None = setting(
+        None, "A database or remote files, read along with the inbox. ${NAME} is a variable."
+    )
+    query: str | None = setting(None, "For a database: the SELECT that gives the labelled rows.")
+
+    @field_validator("url")
+    @classmethod
+    def _without_secrets(cls, url: str | None) -> str | None:
+        if url and not is_url(url):
+            raise ValueError("it must be a URL, such as sqlite:////data/plant.db or s3://bucket/labelled/")
+        if url and spells_a_secret(url):
+            raise ValueError("put its password or token in an environment variable, and write ${NAME} here")
+        return url
+
+
 class Settings(Recipe):
     holdout_share: Annotated[float, Field(gt=0, le=0.5)] = setting(0.2, "A fold's share of the rows.")
     holdout_max_per_class: Count = setting(3000, "The most rows of a class that are scored.")
@@ -179,6 +196,7 @@ class Settings(Recipe):
     device: DeviceSettings = DeviceSettings()
     files: ReadOptions = ReadOptions()
     signal: SignalSettings = SignalSettings()
+    source: SourceSettings = SourceSettings()
 
     @property
     def role_columns(self) -> list[str]:
@@ -203,7 +221,7 @@ class Settings(Recipe):
 
 def fingerprint(settings: Recipe) -> str:
     """Changes with any setting that could change a verdict. Defaults are left out, so new ones do not."""
-    housekeeping: Any = {"n_jobs": True, "keep_versions": True, "device": {"ship_to", "name"}}
+    housekeeping: Any = {"n_jobs": True, "keep_versions": True, "source": True, "device": {"ship_to", "name"}}
     chosen = settings.model_dump(exclude_defaults=True, exclude=housekeeping)
     return checksum(
         json.dumps({key: value for key, value in chosen.items() if value != {}}, sort_keys=True).encode()

@@ -1,7 +1,8 @@
-"""Read labelled files: those named, or those in the inbox."""
+"""Read labelled files: those named, or those in the inbox and at the source."""
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from regrow.stages.base import with_columns
 from regrow.store.batches import ROW_ID
 from regrow.store.change import Change, unusable
 from regrow.store.folder import DamagedFile
-from regrow.store.inbox import is_complete, unread
+from regrow.store.inbox import is_complete, polled, unread
 from regrow.store.snapshot import Snapshot
 from regrow.tables.cells import name_key, to_text
 from regrow.tables.options import ReadOptions
@@ -59,7 +60,13 @@ def ready_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list
             files.append(how._replace(path=path, inbox=(name, seen)))
         else:
             notices.append(f"{name} seems to be still copying. If it is whole, run regrow update FILE.")
-    return files, Change(notices=notices)
+    change = Change(notices=notices)
+    try:
+        for copy, seen in polled(snapshot.folder, snapshot.settings.source, retry_errors):
+            files.append(how._replace(path=copy, inbox=(str(copy), seen)))
+    except InputError as error:  # every run says so while it lasts, and the history stays clear of it
+        change += replace(unusable(str(error)), events=())
+    return files, change
 
 
 def set_aside(file: File, error: InputError) -> Change:

@@ -25,8 +25,10 @@ from regrow.stages.lags import SERIES, TIME, Lags, column_behind
 from regrow.store.folder import ModelFolder
 from regrow.store.settings_file import read_settings
 from regrow.tables.cells import to_text, to_times
+from regrow.tables.columns import Part
 from regrow.tables.options import ReadOptions
-from regrow.tables.read import read_chunks, read_table
+from regrow.tables.read import read_parts
+from regrow.tables.write import DIGITS
 
 _RECORDINGS = 64  # in a piece
 
@@ -62,6 +64,9 @@ class Chunk(NamedTuple):
 
 
 class Feeder:
+    # For rows that are written out as text again: `raw` then has its readings as the file spelt them.
+    keeps_digits = False
+
     def __init__(self, folder: ModelFolder, options: ReadOptions, version: int | None = None) -> None:
         self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self._past = kind_of(self.manifest.settings), Past()
@@ -88,12 +93,13 @@ class Feeder:
         as_numbers = set(aliases(as_numbers, self.rename))
         reading = path, self.options, lambda name: name not in as_numbers, aliases(expected, self.rename)
         self._past = Past()
-        raws = iter([read_table(*reading)]) if manifest.window else read_chunks(*reading)
-        first = next(raws)
+        parts = read_parts(*reading, whole=bool(manifest.window))
+        first = next(parts)
         if signal:
-            refuse_a_recording(path, signal.column, under_every_name(first, self.rename))
-        own, raws = list(first), (under_every_name(raw, self.rename) for raw in chain([first], raws))
-        for raw, order in self._in_pieces(raws):
+            refuse_a_recording(path, signal.column, under_every_name(first.frame, self.rename))
+        own = list(first.frame)
+        parts = (Part(under_every_name(raw, self.rename), digits) for raw, digits in chain([first], parts))
+        for (raw, digits), order in self._in_pieces(parts):
             require_columns(raw, [*needed, *numbers, *texts], path)
             if manifest.signal:
                 yield from (self._recordings(Index(part, path), own) for part in _in_parts(raw, _RECORDINGS))
@@ -103,7 +109,17 @@ class Feeder:
                 series = pd.factorize(to_text(raw[recipe.group]))[0] if recipe.group else np.zeros(len(raw))
                 placed = with_columns(inputs, {TIME: self.times(raw), SERIES: series})
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
-            yield Chunk(raw, own, inputs, whole, self._with_past(raw, inputs, order), order)
+            sent = self._with_past(raw, inputs, order)
+            if self.keeps_digits:
+                spelt = {
+                    name: pd.arrays.ArrowExtensionArray(digits[name].cast(DIGITS))
+                    for name in numbers
+                    if name in digits and name != recipe.target
+                }
+                raw = pd.DataFrame(
+                    {name: spelt.get(name, cells) for name, cells in raw.items()}, raw.index, copy=False
+                )
+            yield Chunk(raw, own, inputs, whole, sent, order)
 
     def machines(self, raw: pd.DataFrame) -> np.ndarray:
         return self._cells(raw, self.manifest.settings.group)
@@ -124,14 +140,17 @@ class Feeder:
     def _cells(self, raw: pd.DataFrame, name: str | None) -> np.ndarray:
         return to_text(raw[name]).to_numpy(str) if name in raw else np.zeros(len(raw), bool)
 
-    def _in_pieces(self, raws: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, np.ndarray | None]]:
+    def _in_pieces(self, parts: Iterator[Part]) -> Iterator[tuple[Part, np.ndarray | None]]:
         """Under `history`, a file that is not in the order of time is read whole, with that order."""
-        first = next(raws)
-        if self.manifest.history and as_recorded(self.times(first), self.machines(first)) is not None:
-            whole = pd.concat([first, *raws])
-            yield whole, as_recorded(self.times(whole), self.machines(whole))
+        first = next(parts)
+        if (
+            self.manifest.history
+            and as_recorded(self.times(first.frame), self.machines(first.frame)) is not None
+        ):
+            whole = pd.concat([each.frame for each in (first, *parts)])
+            yield Part(whole, {}), as_recorded(self.times(whole), self.machines(whole))
         else:
-            yield from ((raw, None) for raw in chain([first], raws))
+            yield from ((each, None) for each in chain([first], parts))
 
     def _with_past(self, raw: pd.DataFrame, inputs: pd.DataFrame, order: np.ndarray | None) -> Readings:
         if not (span := self.manifest.history):

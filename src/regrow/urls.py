@@ -1,11 +1,49 @@
-"""Showing URLs without the logins and tokens that they may hold."""
+"""URLs that take their secrets from the environment, and showing URLs without their secrets."""
 
+import os
 import re
 from typing import Any
 from urllib.parse import quote, unquote
 
 _URL = re.compile(r"""://\S+?(?=['")\]},.:]*(\s|$))""")
 _WORD = r"[^\W_]"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET = re.compile(r"(?i)://[^:@]*:.+@|[?&;][^=&;]*(pass|pwd|secret|token|sig|key)[^=&;]*=[^&;]")
+
+
+def is_url(text: str) -> bool:
+    """A variable may stand for the whole of one."""
+    return "://" in text or bool(_VARIABLE.match(text))
+
+
+def expanded(url: str) -> str:
+    """With each ${NAME} taken from the environment, and escaped in a login or a query.
+
+    Raises KeyError for one that is not set.
+    """
+
+    def value(found: re.Match[str]) -> str:
+        is_escaped = "@" in url[found.end() :] or "?" in url[: found.start()]
+        return quote(os.environ[found[1]], safe="") if is_escaped else os.environ[found[1]]
+
+    return _VARIABLE.sub(value, url)
+
+
+def spells_a_secret(url: str) -> bool:
+    """Whether a password or token is written out, and not left to a variable.
+
+    >>> spells_a_secret("ftp://ann:pw@host"), spells_a_secret("ftp://ann:${PW}@host:21/?token=${TOKEN}")
+    (True, False)
+    """
+    return bool(_SECRET.search(_VARIABLE.sub("", url)))
+
+
+def concealed(text: str, url: str) -> str:
+    """A library's message about the expanded `url`, with neither its secrets nor its variables' values."""
+    for name in _VARIABLE.findall(url):
+        if value := os.environ[name]:
+            text = re.sub(rf"(?<!{_WORD}){re.escape(value)}(?!{_WORD})", f"${{{name}}}", text)
+    return without_secrets(text, expanded(url))
 
 
 def shown(url: str) -> str:

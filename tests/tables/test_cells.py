@@ -43,11 +43,34 @@ def test_numbers_survive_being_text(values):
         ("31 Jan 2024 12:00", NOON),
         ("31-Jan-24", MIDNIGHT),
         ("January 31, 2024", MIDNIGHT),
+        ("20240131 120000", NOON),
+        ("20240131T120000Z", NOON),
+        ("20240131_1200", NOON),
+        ("31 01 2024 12:00", NOON),
+        ("31/01/2024 12.00.00", NOON),
+        ("31.01.2024, 12:00:00,5", NOON + 0.5),
+        ("2024-01-31 12:00:00 UTC", NOON),
+        ("2024-01-31 13:00:00 CET", NOON),
+        ("2024-01-31 14:00:00 CEST", NOON),
+        ("2024-01-31 08:30:00 -0330", NOON),
+        ("2024-01-31 20:00 GMT+8", NOON),
+        ("2024-01-31 13:00:00+01", NOON),
+        ("2024-01-31T12:00:00.1250000", NOON + 0.125),
+        ("2024年1月31日 12:00", NOON),
+        ("31JAN2024:12:00:00", NOON),
+        ("31-JAN-24 12.00.00.000000 PM", NOON),
+        ("Wed, 31 Jan 2024 12:00:00 GMT", NOON),
+        ("Wednesday, January 31, 2024 12:00 am", MIDNIGHT),
+        ("2024-Jan-31", MIDNIGHT),
         ("01/01/1970", 0),
+        ("1:30 PM", 13.5 * 3600),
         ("6:30:00", 6.5 * 3600),
         ("45306.5", 45306.5),
         ("2024-02-30", np.nan),
         ("March", np.nan),
+        ("Mar 2024", np.nan),
+        ("2024-01", np.nan),
+        ("2024-01-31 12:00 XYZ", np.nan),
         ("now", np.nan),
         ("", np.nan),
     ],
@@ -71,6 +94,16 @@ def test_the_order_of_day_and_month_is_shown_or_asked_for():
 
 def test_a_date_against_the_given_order_is_unreadable():
     assert np.isnan(to_times(pd.Series(["31/01/2024", "31/01/2024 1:00 PM"]), False)).all()
+
+
+def test_each_cell_of_a_long_column_keeps_its_own_spelling():
+    times = pd.date_range("2024-03-30", periods=900, freq="5min", tz="Europe/Berlin")
+    for form in ("%Y-%m-%d %H:%M:%S%z", "%d.%m.%Y %H:%M %Z"):
+        cells = pd.Series(times.strftime(form))
+        cells[[1, 451]] = "Bad", times[451].strftime("%d %b %Y %H:%M %z")
+        np.testing.assert_array_equal(
+            to_times(cells, None), times.as_unit("s").asi8 + np.where(cells == "Bad", np.nan, 0)
+        )
 
 
 def test_name_key():

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from regrow.errors import InputError
-from regrow.tables import limits, parquet, pieces
+from regrow.tables import body, limits, parquet, text
 from regrow.tables.cells import to_text
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_chunks, read_table
@@ -19,7 +19,8 @@ OPTIONS = ReadOptions()
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 700)
+    monkeypatch.setattr(text, "PIECE_SIZE", 700)
+    monkeypatch.setattr(body, "BLOCK_CELLS", 100)
     monkeypatch.setattr(parquet, "BLOCK_CELLS", 100)
 
 
@@ -75,7 +76,7 @@ def test_a_header_alone_gives_one_empty_chunk(saved, tmp_path):
 
 
 def test_streaming_holds_a_small_part_of_the_file(saved, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2**17)
+    monkeypatch.setattr(text, "PIECE_SIZE", 2**17)
     path = saved("a,b\n" + f"1.5,{'x' * 200}\n" * 100_000)
     tracemalloc.start()
     rows = sum(map(len, read_chunks(path, OPTIONS)))
@@ -86,38 +87,38 @@ def test_streaming_holds_a_small_part_of_the_file(saved, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"),
-    [("MAX_FILE_BYTES", "larger than"), ("MAX_UNPACKED_BYTES", "unpacks to"), ("MAX_CELLS", "cells")],
+    "limit",
+    ["bytes", "bytes when unpacked", "cells"],
 )
-def test_size_limits_bind_whole_reads_but_not_streams(saved, tmp_path, monkeypatch, limit, message):
+def test_size_limits_bind_whole_reads_but_not_streams(saved, tmp_path, monkeypatch, limit):
     frame = pd.DataFrame({"a": range(1000), "b": "x"})
     frame.to_parquet(tmp_path / "rows.parquet")
-    monkeypatch.setattr(limits, limit, 100)
+    monkeypatch.setitem(limits.LIMITS, limit, (1500, "split it"))
     for path in (
         saved(gzip.compress(frame.to_csv(index=False).encode()), "rows.gz"),
         tmp_path / "rows.parquet",
     ):
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InputError, match=f"1,500 {limit};"):
             read_table(path, OPTIONS)
         assert sum(map(len, read_chunks(path, OPTIONS))) == 1000
 
 
 def test_workbook_limits(workbook, read, monkeypatch):
     rows = [["a", "b"], [1, 2]]
-    with pytest.raises(InputError, match="1,000,000 rows by 16,000 columns"):
+    with pytest.raises(InputError, match="100,000,000 cells in a sheet"):
         read(workbook(lambda book: book["data"].cell(1_000_000, 16_000, "stray"), data=rows))
     path = workbook(
         lambda book: setattr(book["data"].cell(1_000_000, 16_000), "number_format", "0.0"), data=rows
     )
     assert read(path) == {"a": [1], "b": [2]}
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
-    with pytest.raises(InputError, match="unpacks to"):
+    monkeypatch.setitem(limits.LIMITS, "bytes when unpacked", (1000, "split it"))
+    with pytest.raises(InputError, match="when unpacked"):
         read(path)
 
 
 def test_limits_on_columns_and_lines(saved, read, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2**20)
-    with pytest.raises(InputError, match="20,001 columns"):
+    monkeypatch.setattr(text, "PIECE_SIZE", 2**20)
+    with pytest.raises(InputError, match="20,000 columns"):
         read(saved(",".join(f"x{at}" for at in range(20_001))))
-    with pytest.raises(InputError, match="line over the limit"):
+    with pytest.raises(InputError, match="characters in a line"):
         read(saved("x" * 5_000_000))

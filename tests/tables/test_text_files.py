@@ -45,6 +45,9 @@ SAME = {
     "repeated header": CLEAN.replace("ok\n", "ok\n\ufeff" + HEADER),
     "closing note": CLEAN + "\nExported by the logger\nPage 1\n",
     "totals": CLEAN + "Total,16235,\n",
+    "ARFF": "% Ann's rig\n@RELATION rig\n\n@attribute load real\n@attribute 'speed' numeric\n"
+    + '@attribute fault{ok,轴承,NA}\n@DATA\n% 5" pipe\n'
+    + ROWS.replace(",ok", ", 'ok'"),
 }
 
 
@@ -52,6 +55,29 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_forms_of_one_table_read_alike(read, saved, form, expected):
     assert read(saved(SAME[form]), expected) == TABLE
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"load","fault"\n"7",1.5,"a b"\n"x",2,"ok"\n',
+        '"load" "fault"\n"7" 1.5 "a b"\n"x" 2 "ok"\n',
+        "load\tfault\n1\t1.5\ta b\n2\t2\tok\n",
+    ],
+)
+def test_row_names_as_r_writes_them(read, saved, content):
+    table = read(saved(content, "rows.txt"), ["fault"])
+    assert len(table.pop("unnamed_1")) == 2
+    assert table == {"load": [1.5, 2], "fault": ["a b", "ok"]}
+
+
+def test_arff_gaps_quotes_and_many_attributes(read, saved):
+    top = "@relation r\n" + "% notes\n" * 300 + "@attribute 'flow, in' real\n@attribute fault string\n@data\n"
+    path = saved(top + "?,'it\\'s, \"bad\"'\n1,?\n2,'?'\n", "rows.arff")
+    assert read(path) == {"flow, in": [None, 1, 2], "fault": ['it\'s, "bad"', "", "?"]}
+    assert read_table(path, ReadOptions()).index[0] == 305
+    with pytest.raises(InputError, match="sparse"):
+        read(saved(top + "{0 1, 1 a}\n", "rows.arff"))
 
 
 def test_gzip_and_text_named_xls(read, saved):
@@ -184,7 +210,7 @@ def test_paths_that_are_not_tables(read, saved, tmp_path):
         (tmp_path, "folder"),
         (saved(CLEAN, "rows.pdf"), r"\.csv"),
         (saved(CLEAN, "rows.xlsx"), "not a workbook"),
-        (saved(CLEAN, "rows.parquet"), "not a Parquet"),
+        (saved(CLEAN, "rows.parquet"), "not a parquet"),
     ]:
         with pytest.raises(InputError, match=message):
             read(path)

@@ -93,8 +93,8 @@ def test_a_file_open_in_excel(saved, monkeypatch):
     ("name", "frame", "message"),
     [
         ("out.json", FRAME, r"\.csv, \.tsv"),
-        ("absent/out.csv", FRAME, "no folder"),
-        ("", FRAME, "is a folder"),
+        ("absent/out.csv", FRAME, "No such file or directory"),
+        ("", FRAME, "name a file"),
         ("out.xlsx", pd.DataFrame({"a": range(SHEET_ROWS)}), "at most 1,048,575 rows"),
         ("out.xlsx", pd.DataFrame({"a": ["x" * 40_000]}), "characters in a cell"),
     ],

@@ -10,12 +10,15 @@ from regrow.cli.options import (
     Json,
     Model,
     Out,
+    Query,
     Reading,
     Version,
+    one_file,
     predictor_for,
     refuse_overwrite,
 )
 from regrow.errors import InputError
+from regrow.urls import is_url
 from regrow.wording import shortened
 
 if TYPE_CHECKING:
@@ -23,31 +26,34 @@ if TYPE_CHECKING:
 
 
 def predict(
-    file: Annotated[Path, typer.Argument(help="A table of readings.")],
+    file: Annotated[str, typer.Argument(help="A table of readings, or a URL.")],
     model: Model = DEFAULT_MODEL,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet. By default, CSV on stdout."),
     ] = None,
     version: Version = None,
+    query: Query = None,
     set_: Reading = None,
 ) -> None:
     """Give each row the published model's answer."""
-    from regrow.tables.write import write_chunks
+    from regrow.tables.write import SEPARATORS, write_chunks
 
-    refuse_overwrite(out, model, file)
+    refuse_overwrite(out, model, None if is_url(file) else Path(file))
     predictor = predictor_for(model, set_, version)
-    write_chunks(predictor.predict(file), out)
+    predictor.keeps_digits = not out or out.suffix.lower() in SEPARATORS
+    write_chunks(predictor.predict(one_file(file, query)), out)
     _report_repairs(predictor)
     if out:
         typer.echo(f"Wrote {out}.", err=True)
 
 
 def evaluate(
-    file: Annotated[Path, typer.Argument(help="A labelled table.")],
+    file: Annotated[str, typer.Argument(help="A labelled table, or a URL.")],
     model: Model = DEFAULT_MODEL,
     json: Json = False,
     version: Version = None,
+    query: Query = None,
     set_: Reading = None,
 ) -> None:
     """Score the published model on a labelled file."""
@@ -56,7 +62,7 @@ def evaluate(
     from regrow.evaluation import evaluate
 
     predictor = predictor_for(model, set_, version)
-    (show_json if json else show_scores)(evaluate(predictor, file))
+    (show_json if json else show_scores)(evaluate(predictor, one_file(file, query)))
     _report_repairs(predictor)
 
 

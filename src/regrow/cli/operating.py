@@ -24,7 +24,7 @@ def ship(
     # Under the lock, so that this cannot move the pointer back past a version being published now.
     with locked(model) as folder:
         version, device = folder.version, read_settings(folder.settings_path).device
-        destination = absolute(Path(to)) if to and "://" not in to else to or device.ship_to
+        destination = absolute(to) if to else device.ship_to
         if not destination:
             raise InputError("No destination is named. Give --to DEST, or set device.ship_to in regrow.toml.")
         typer.echo(f"Shipped version {version} to {ship_published(folder, destination, device.name)}.")
@@ -33,11 +33,11 @@ def ship(
 def serve(
     model: Model = DEFAULT_MODEL,
     every: Annotated[
-        float, typer.Option(metavar="SECONDS", min=1, help="How often to look in the inbox.")
+        float, typer.Option(metavar="SECONDS", min=1, help="How often to look for new rows.")
     ] = 300,
     port: Annotated[int, typer.Option(help="For the Prefect server, if none is configured.")] = 4200,
 ) -> None:
-    """Watch the inbox on a schedule, until stopped."""
+    """Watch the inbox and the source on a schedule, until stopped."""
     from regrow.flows.serving import serve
     from regrow.store.folder import ModelFolder
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from regrow.errors import InputError
+from regrow.urls import is_url
 
 if TYPE_CHECKING:
     from regrow.prediction import Predictor
@@ -16,7 +17,11 @@ DEFAULT_MODEL = Path("artifacts/model")
 
 Model = Annotated[Path, typer.Option("--model", metavar="DIR", help="The model folder.")]
 Files = Annotated[
-    list[Path] | None, typer.Argument(metavar="[FILE]...", help="Labelled tables.", show_default=False)
+    list[str] | None,
+    typer.Argument(metavar="[FILE]...", help="Labelled tables, or URLs.", show_default=False),
+]
+Query = Annotated[
+    str | None, typer.Option(metavar="SQL", help="The SELECT to run, if FILE is a database's URL.")
 ]
 Reading = Annotated[
     list[str] | None,
@@ -36,8 +41,17 @@ def assignments(texts: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, texts or []))
 
 
-def absolute(path: Path) -> str:
-    return str(path.expanduser().absolute())
+def absolute(place: Path | str) -> str:
+    return str(place) if is_url(str(place)) else str(Path(place).expanduser().absolute())
+
+
+def one_file(place: str, query: str | None) -> Path:
+    from regrow.tables.sources import files_at
+
+    first, *others = files_at([place], query)
+    if others:
+        raise InputError(f"{place} holds {1 + len(others)} tables. Name one of them, such as {first}.")
+    return first
 
 
 def refuse_overwrite(out: Path | None, model: Path, file: Path | None = None) -> None:

@@ -11,6 +11,7 @@ from regrow.cli.options import (
     Files,
     Model,
     Out,
+    Query,
     Reading,
     absolute,
     assignments,
@@ -36,10 +37,11 @@ def train(
     signal: Annotated[
         str | None, typer.Option(metavar="COL", help="Names each row's recording, relative to FILE.")
     ] = None,
-    holdout: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
+    holdout: Annotated[str | None, typer.Option(metavar="FILE", help="Judge on this file's rows.")] = None,
     set_: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
     ] = None,
+    query: Query = None,
     dry_run: DryRun = False,
 ) -> None:
     """Train a first version, or retrain in full.
@@ -62,6 +64,7 @@ def train(
         signal=signal,
         holdout=holdout and absolute(holdout),
         settings=settings,
+        query=query,
         dry_run=dry_run,
     )
 
@@ -76,12 +79,13 @@ def update(
     replace: Annotated[
         bool, typer.Option("--replace", help="Rows with a stored id or time replace the stored rows.")
     ] = False,
+    query: Query = None,
     dry_run: DryRun = False,
     set_: Reading = None,
 ) -> None:
     """Take in new labelled rows.
 
-    With no FILE, the model folder's inbox is read.
+    With no FILE, the model folder's inbox is read, and the source that its settings name.
     """
     from regrow.flows.update import update
 
@@ -91,6 +95,7 @@ def update(
         files=[*map(absolute, files or [])],
         readmit=readmit,
         replace=replace,
+        query=query,
         dry_run=dry_run,
         reading=assignments(set_),
     )

@@ -1,5 +1,6 @@
 """A first look at a table: column types, identifiers, and what tells one row from another."""
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -12,10 +13,19 @@ from regrow.sampling import thinned
 from regrow.schemas.facts import Reading, Survey, Waveform
 from regrow.schemas.settings import RECORDING, Settings
 from regrow.tables.cells import to_numbers, to_text
+from regrow.tables.stamps import MONTH, read_stamps
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS_TO_TELL, _TELLING_FEATURES = 20, 8
-_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
+# 1995 to 2050: as a spreadsheet's days, as yyyymmdd with or without a clock, and as Unix time in s to ns.
+_NUMBERED_DATES = [
+    (34_700, 54_800),
+    *((19_950_101 * 10**digits, 20_500_101 * 10**digits) for digits in (0, 4, 6)),
+    *((789e6 * 10**digits, 2525e6 * 10**digits) for digits in (0, 3, 6, 9)),
+]
+_DATE_NAME = re.compile(r"(\b|_)(dat(e|um)|fecha)|date$|stamp|日期|时间|^(day|time|when|ts)$", re.IGNORECASE)
+_PERIOD = rf"(19|20)\d\d[-/ ]?(W\d\d?|Q\d)|(19|20)\d\d[-/][01]\d|[01]?\d/(19|20)\d\d|{MONTH}[- ](19|20)?\d\d"
+_DATES = "it holds dates, which later rows will not share"
 
 
 def survey_table(
@@ -96,12 +106,14 @@ def _identifier_look(cells: pd.Series, sample: pd.Series, kind: str) -> str | No
         return None
     if kind == "text":
         present = sample[sample != ""]
-        if present.nunique() > 1 and present.str.match(_DATE).mean() > 0.9:
-            return "it holds dates, which later rows will not share"
+        if present.nunique() > 1 and _are_dates(present.iloc[thinned(len(present), 200)]):
+            return _DATES
         unique = len(present) >= _FEWEST_ROWS_TO_TELL and present.nunique() > 0.9 * len(present)
         return "it is different in nearly every row, like an identifier" if unique else None
     some = to_numbers(sample)
     some = some[np.isfinite(some)]
+    if _are_numbered_dates(str(cells.name), some):
+        return _DATES
     if len(some) < _FEWEST_ROWS_TO_TELL or (some != np.round(some)).any():
         return None
     values = to_numbers(cells)
@@ -118,6 +130,23 @@ def _identifier_look(cells: pd.Series, sample: pd.Series, kind: str) -> str | No
     ):
         return "it numbers the rows, like an identifier"
     return None
+
+
+def _are_dates(cells: pd.Series) -> bool:
+    """Whole dates, or months and weeks of a given year. A time of day comes round again."""
+    forms = pd.Series(read_stamps(cells, True)[1] + read_stamps(cells, False)[1], cells.index)
+    return (forms.str.contains("%[Yy]") | cells.str.fullmatch(_PERIOD, case=False)).mean() > 0.9
+
+
+def _are_numbered_dates(name: str, values: np.ndarray) -> bool:
+    """A reading may lie in the same range, so the name must say so, or the values must run one way."""
+    moves = np.sign(np.diff(values))
+    if not moves.any() or not any(
+        low <= values.min() <= values.max() < high for low, high in _NUMBERED_DATES
+    ):
+        return False
+    moves = moves[moves != 0]
+    return bool(_DATE_NAME.search(name)) or (len(moves) >= 4 and abs(moves.mean()) > 0.5 + 1 / len(moves))
 
 
 def _is_wide(values: np.ndarray) -> bool:

@@ -1,15 +1,17 @@
-"""Which files in the inbox are ready to read."""
+"""Which files in the inbox are ready to read, and what is new at the source."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from regrow.schemas.catalog import InboxFile
+from regrow.schemas.settings import SourceSettings
 from regrow.store.folder import ModelFolder
+from regrow.tables.options import PLAIN_TEXT
 
 SETTLE_SECONDS = 1.0
 # A copy can stall in mid-line, where "fault_14" reads as the valid label "fault_1".
 UNFINISHED_LINE_SECONDS = 300.0
-_PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _NOT_DATA = ("thumbs.db", "desktop.ini", ".tmp", ".part", ".partial", ".crdownload", ".filepart", ".swp", "~")
 
 
@@ -31,15 +33,32 @@ def files_in(directory: Path) -> dict[str, InboxFile]:
 
 def unread(folder: ModelFolder, retry_errors: bool) -> dict[str, InboxFile]:
     """The files that are new or changed, oldest first, so that a correction follows what it corrects."""
-    known = folder.catalog.inbox
-
-    def is_due(name: str, file: InboxFile) -> bool:
-        if name not in known or (known[name].size, known[name].modified) != (file.size, file.modified):
-            return True
-        return retry_errors and known[name].error is not None
-
     files = sorted(files_in(folder.inbox).items(), key=lambda item: (item[1].modified, item[0]))
-    return {name: file for name, file in files if is_due(name, file)}
+    return {name: file for name, file in files if _is_due(folder, name, file, retry_errors)}
+
+
+def polled(
+    folder: ModelFolder, source: SourceSettings, retry_errors: bool
+) -> Iterator[tuple[Path, InboxFile]]:
+    """Copies of what is new or changed at the source. The catalog remembers them with the inbox's."""
+    if not source.url:
+        return
+    from regrow.tables.sources import Copy, fetch
+
+    def seen(copy: Copy) -> InboxFile:
+        return InboxFile(size=0, modified=copy.mark)
+
+    for copy in fetch(
+        source.url, source.query, lambda each: _is_due(folder, str(each), seen(each), retry_errors)
+    ):
+        yield copy, seen(copy)
+
+
+def _is_due(folder: ModelFolder, name: str, file: InboxFile, retry_errors: bool) -> bool:
+    known = folder.catalog.inbox.get(name)
+    if not known or (known.size, known.modified) != (file.size, file.modified):
+        return True
+    return retry_errors and known.error is not None
 
 
 def is_complete(path: Path, seen: InboxFile) -> bool:
@@ -59,4 +78,4 @@ def _has_settled(path: Path, seen: InboxFile) -> bool:
     with path.open("rb") as file:
         file.seek(max(seen.size - 2, 0))
         ending = file.read().rstrip(b"\0")[-1:]
-    return seen.size > 0 and (path.suffix.lower() not in _PLAIN_TEXT or ending in (b"\n", b"\r"))
+    return seen.size > 0 and (path.suffix.lower() not in PLAIN_TEXT or ending in (b"\n", b"\r"))

@@ -19,8 +19,10 @@ from regrow.schemas.settings import (
     Roles,
     Settings,
     SignalSettings,
+    SourceSettings,
 )
 from regrow.tables.options import ReadOptions
+from regrow.urls import masked
 from regrow.wording import suggestion
 
 _TABLES: dict[str, type[BaseModel]] = {
@@ -28,6 +30,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "device": DeviceSettings,
     "files": ReadOptions,
     "signal": SignalSettings,
+    "source": SourceSettings,
 }
 FIELDS = {name: field for name, field in Settings.model_fields.items() if name not in _TABLES} | {
     f"{table}.{name}": field for table, model in _TABLES.items() for name, field in model.model_fields.items()
@@ -162,4 +165,5 @@ def _explain(error: ValidationError, path: Path, changes: Mapping[str, Any]) -> 
     if problem["type"] == "extra_forbidden":
         hint = suggestion(name, FIELDS) or suggestion(name.rpartition(".")[2], FIELDS)
         return f"There is no setting {name!r} ({where}).{hint or ' Remove it.'}"
-    return f"The setting {name} = {problem['input']!r} ({where}) is not valid: {problem['msg']}. Correct it."
+    given = masked(problem["input"])
+    return f"The setting {name} = {given!r} ({where}) is not valid: {problem['msg']}. Correct it."

@@ -2,9 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,176 +10,101 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrow.errors import InputError
-from regrow.tables.arrays import matching, stripped
-from regrow.tables.blocks import Block, joined, mixed_as_text
-from regrow.tables.cells import name_key
-from regrow.tables.header import NUMBER, WORD, Header, Row, kind_of
+from regrow.tables.cells import name_key, stripped
+from regrow.tables.header import Header
+from regrow.tables.rows import BLOCK_CELLS, EMPTY, NUMBER, WORD, Grid, below, joined
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-Test = Callable[[pa.ChunkedArray], pa.ChunkedArray]
-
-FOOTER_ROWS = 30
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|[合总總][计計]:?")
+_FOOTER_ROWS = 30
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|[合总總][计計]):?")
 _REMARK = re.compile(r"# |```|\(\d+ rows?\b")
+_SECOND_TABLE = "line {} starts a second table; save each table as a file of its own"
 
 
-def data_blocks(blocks: Iterable[Block], header: Header, path: Path) -> Iterator[Block]:
-    """The data rows of one or more blocks, under their names."""
-    held: Block | None = None
-    unnamed: list[int] | None = None
+def data_rows(header: Header, blocks: Iterable[pa.Table], path: Path) -> Iterator[pa.Table]:
+    """One or more tables of the data under its names, after a column of line numbers."""
     if header.has_units:
-        logger.warning("%s: left out line %d, which holds units", path, header.line)
+        log.warning("%s: left out line %d, which holds units", path, header.line)
+    held, names = [], None
     for block in blocks:
-        block = _without(block, [""] * block.cells.num_columns)
-        if header.width > 1:  # files joined end to end repeat their header
-            block = _without(block, header.names[: block.cells.num_columns])
-        if held is None or min(len(block.lines), len(held.lines)) < FOOTER_ROWS:
-            held = joined([held, block]) if held else block
-            continue
-        unnamed = _unnamed(held, header) if unnamed is None else unnamed
-        yield _named(held, header, unnamed)
-        held = block
-    assert held is not None
-    held = _without_footer(held, header, path)
-    yield _named(held, header, _unnamed(held, header) if unnamed is None else unnamed)
+        held.append(_without_headers(below(block, header.line), header))
+        if sum(map(len, held)) > max(BLOCK_CELLS // header.width, 2 * _FOOTER_ROWS):
+            rows, held = joined(held)[:-_FOOTER_ROWS], [joined(held)[-_FOOTER_ROWS:]]
+            yield _named(rows, header, names := names or _names(rows, header))
+    rows = _without_footer(joined(held), path)
+    yield _named(rows, header, names or _names(rows, header))
 
 
-def _text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return stripped(mixed_as_text(cells)).fill_null("")
-
-
-def _rows_where(block: Block, tests: Iterable[tuple[pa.ChunkedArray, Test]]) -> np.ndarray:
-    """The rows whose cells, in lower case, pass every test. Usually the first column rules out all."""
-    rows = np.arange(len(block.lines))
-    for cells, test in tests:
+def _without_headers(block: pa.Table, header: Header) -> pa.Table:
+    """Leave out empty rows, and the header where files were joined. Usually one column rules out all rows."""
+    names = ["", *(name.lower() for name in header.names if header.width > 1)]
+    rows, fits = np.arange(len(block)), np.ones((len(block), 3), bool)  # empty, the header, or reordered
+    for cells, name in zip(block.columns[2:], names[1:] + [""] * block.num_columns, strict=False):
         if not len(rows):
-            break
-        text = _text(cells if len(rows) == len(cells) else cells.take(rows))
-        rows = rows[test(pc.utf8_lower(text)).to_numpy()]
-    return rows
+            return block
+        text = pc.utf8_lower(stripped(cells if len(rows) == len(cells) else cells.take(rows))).fill_null("")
+        empty, own, known = pc.equal(text, ""), pc.equal(text, name), pc.is_in(text, pa.array(names))
+        fits &= np.column_stack([empty, own, pc.and_not(known, empty) if name else own])
+        rows, fits = rows[fits.any(1)], fits[fits.any(1)]
+    for at in rows[~fits[:, :2].any(1)]:
+        raise InputError(_SECOND_TABLE.format(block["line"][at]))
+    return block.take(np.delete(np.arange(len(block)), rows))
 
 
-def _without(block: Block, row: Sequence[str]) -> Block:
-    """The block less each row that reads as `row`."""
-    tests = (partial(pc.equal, cell.lower()) for cell in row)
-    alike = _rows_where(block, zip(block.cells.itercolumns(), tests, strict=False))
-    return block.keep(~np.isin(np.arange(len(block.lines)), alike)) if len(alike) else block
-
-
-def _filled_lines(block: Block, position: int) -> np.ndarray:
-    return block.lines[pc.not_equal(_text(block.cells[position]), "").to_numpy()]
-
-
-def _nameless(block: Block, header: Header) -> list[int]:
-    return [at for at in range(block.cells.num_columns) if not any(header.names[at : at + 1])]
-
-
-def _unnamed(block: Block, header: Header) -> list[int]:
-    """Positions that hold values but have no name."""
-    return [at for at in _nameless(block, header) if len(_filled_lines(block, at))]
-
-
-def _named(block: Block, header: Header, unnamed: Sequence[int]) -> Block:
-    _refuse_ragged_rows(block)
-    for at in _nameless(block, header):
-        if at not in unnamed and len(lines := _filled_lines(block, at)):
-            raise InputError(f"line {lines[0]} has a value in column {at + 1}, which has no name; name it")
+def _names(block: pa.Table, header: Header) -> dict[int, str]:
+    """By position. A column with values but no name is named after its place."""
     names = {at: name for at, name in enumerate(header.names) if name}
-    for at in unnamed:
-        names[at] = f"unnamed_{at + 1}"
-        while names[at] in header.names:
-            names[at] += "_"
-    positions = sorted(names)
-    block = block._replace(
-        cells=block.cells.select(positions).rename_columns([names[at] for at in positions])
-    )
-    _refuse_second_table(block)
-    return block
+    for at, cells in enumerate(block.columns[2:]):
+        if at not in names and stripped(cells).null_count < len(cells):
+            names[at] = f"unnamed_{at + 1}" + "_" * (f"unnamed_{at + 1}" in header.names)
+    return dict(sorted(names.items()))
 
 
-def _refuse_second_table(block: Block) -> None:
-    """Stop at a later header, under which the columns would mean something else."""
-    if block.cells.num_columns < 2 or len(block.lines) < 2:
-        return
-    is_name = partial(pc.is_in, value_set=pa.array([name.lower() for name in block.cells.column_names]))
-    reordered = _rows_where(block, ((cells, is_name) for cells in block.cells.itercolumns()))
-    for line in chain(block.lines[reordered], _new_headers(block)):
-        raise InputError(f"line {line} starts a second table; save each table as a file of its own")
+def _named(block: pa.Table, header: Header, names: dict[int, str]) -> pa.Table:
+    lines, widths, columns = block["line"].to_numpy(), block["width"].to_numpy(), block.columns[2:]
+    for at in np.flatnonzero(widths != header.width):
+        raise InputError(
+            f"line {lines[at]} has {widths[at]} cells instead of {header.width}; complete or delete it, "
+            "quote cells that hold the separator, or name the right one with --set files.separator=MARK"
+        )
+    for place in sorted(set(range(len(columns))) - set(names)):
+        for line in lines[pc.is_valid(stripped(columns[place])).to_numpy()]:
+            raise InputError(f"line {line} has a value in column {place + 1}, which has no name; name it")
+    # Another table's header follows an empty line, and has a different word in each column of numbers.
+    rows = np.flatnonzero(np.diff(lines) > 1) + 1
+    if len(rows) and len(numeric := np.flatnonzero(Grid(block[:1]).kinds[0] == NUMBER)) > 1:
+        for at in numeric:
+            rows = rows[np.array(pc.match_substring_regex(stripped(columns[at].take(rows)), r"^\pL"), bool)]
+        for row in (row for row in rows if len({columns[at][row] for at in numeric}) == len(numeric)):
+            raise InputError(_SECOND_TABLE.format(lines[row]))
+    return pa.table([lines, *(columns[at] for at in names)], ["", *names.values()])
 
 
-def _new_headers(block: Block) -> Iterator[int]:
-    """Lines that follow an empty one and have a different word in each column of numbers."""
-    after_gap = np.diff(block.lines, prepend=block.lines[0]) > 1
-    if not after_gap.any():
-        return
-    numeric = [at for at, cell in enumerate(_row(block, 0).cells) if kind_of(cell) == NUMBER]
-    block = block.keep(after_gap)
-    is_word = partial(matching, pattern=r"^\pL")
-    for position in _rows_where(block, ((block.cells[at], is_word) for at in numeric)) if numeric[1:] else ():
-        row = _row(block, position)
-        if len({row.cells[at] for at in numeric}) == len(numeric):
-            yield row.line
-
-
-def _row(block: Block, at: int) -> Row:
-    return Row(int(block.lines[at]), [_text(cells[at : at + 1])[0].as_py() for cells in block.cells.columns])
-
-
-def _refuse_ragged_rows(block: Block) -> None:
-    width = block.cells.num_columns
-    for at in np.flatnonzero(block.widths != width)[:1]:
-        fix = "quote cells that hold the separator, or name the right one with --set files.separator=MARK"
-        if block.widths[at] < width:
-            fix = "complete or delete that line"
-        raise InputError(f"line {block.lines[at]} has {block.widths[at]} cells instead of {width}; {fix}")
-
-
-def _without_footer(block: Block, header: Header, path: Path) -> Block:
-    if header.width < 2 or len(block.lines) < 2:
-        return block
-    cells = zip(*(_text(column[-FOOTER_ROWS:]).to_pylist() for column in block.cells.columns), strict=True)
-    tail = [Row(int(line), list(row)) for line, row in zip(block.lines[-FOOTER_ROWS:], cells, strict=True)]
-    end = _start_of_notes(tail)
-    if end > 1 and _is_total(tail[end - 1], tail[: end - 1]):
-        end -= 1
-    if end == len(tail):
-        return block
-    logger.warning(
-        "%s: left out the footer from line %d on: %r", path, tail[end].line, _first_cell(tail[end])
-    )
-    return block.keep(block.lines < tail[end].line)
-
-
-def _first_cell(row: Row) -> str:
-    return next(cell for cell in row.cells if cell)
-
-
-def _start_of_notes(tail: Sequence[Row]) -> int:
-    """Where closing remarks begin: short rows of words, marked as such or set off by an empty row."""
-    most = max(row.filled for row in tail)
-    start = len(tail)
-    for at in range(len(tail) - 1, 0, -1):
-        row, above = tail[at], tail[at - 1]
-        if row.filled > min(2, most // 2) or kind_of(_first_cell(row)) != WORD:
+def _without_footer(block: pa.Table, path: Path) -> pa.Table:
+    """Closing remarks are short rows of words, marked as such or set off by an empty row."""
+    tail = Grid(block[-_FOOTER_ROWS:])
+    end, gaps, firsts = len(tail.lines), np.diff(tail.lines, prepend=0) > 1, tail.kinds.astype(bool).argmax(1)
+    for at in range(end - 1, 0, -1):
+        if tail.filled[at] > min(2, tail.filled.max() // 2) or tail.kinds[at, firsts[at]] != WORD:
             break
-        # In a double-spaced file, an empty line sets nothing off.
-        set_off = row.line > above.line + 1 and at > 1 and above.line == tail[at - 2].line + 1
-        set_off = set_off and (
-            " " in _first_cell(row) or kind_of(tail[0].cells[0]) != WORD
-        )  # not a cut-off id
-        if set_off or _REMARK.match(_first_cell(row)):
-            start = at
-    return start
+        # In a double-spaced file an empty line sets nothing off, and a lone word may be a cut-off id.
+        is_set_off = at > 1 and gaps[at] and not gaps[at - 1]
+        first = tail.row(at)[0]
+        if _REMARK.match(first) or (is_set_off and (" " in first or tail.kinds[0, 0] != WORD)):
+            end = at
+    if end > 1 and _is_total(tail, end - 1, firsts[end - 1]):
+        end -= 1
+    if end == len(tail.lines):
+        return block
+    log.warning("%s: left out the footer from line %d on: %r", path, tail.lines[end], tail.row(end)[0])
+    return block[: len(block) - len(tail.lines) + end]
 
 
-def _is_total(row: Row, above: Sequence[Row]) -> bool:
-    word = _first_cell(row)
-    at = row.cells.index(word)
-    if not _TOTAL.fullmatch(name_key(word)) or any(other.cells[at] == word for other in above):
+def _is_total(tail: Grid, at: int, column: int) -> bool:
+    word, only_numbers = tail.cells[at, column], set(tail.kinds[at, column + 1 :]) <= {EMPTY, NUMBER}
+    if not (_TOTAL.fullmatch(name_key(word)) and only_numbers) or word in tail.cells[:at, column]:
         return False
-    if any(kind_of(cell) != NUMBER for cell in row.cells[at + 1 :] if cell):
-        return False
-    if kind_of(above[-1].cells[at]) != WORD or row.filled < min(other.filled for other in above):
+    if tail.kinds[at - 1, column] != WORD or tail.filled[at] < tail.filled[:at].min():
         return True
-    raise InputError(f"line {row.line} starts with {word!r} and may be a row of totals; delete or relabel it")
+    raise InputError(f"line {tail.lines[at]} starts with {word!r} and may hold totals; delete or relabel it")

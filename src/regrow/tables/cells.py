@@ -2,114 +2,94 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrow.errors import InputError
-from regrow.tables.arrays import NUMBER, all_numbers, as_text, matching, strip, stripped
+from regrow.tables.stamps import read_stamps
 
-_JOINING_UNDERSCORE = re.compile(r"(?<=[^\W_])_(?=[^\W_])")
-_YEAR_FIRST = r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)$"
-_CLOCK = r"^(\d\d?:\d\d)"
-_ISO_DATE = r"\d{4}-\d\d?-\d\d?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-# Whole dates only: the lenient parser would make up a missing part.
-_WORDED = rf"(?:\w+,? )?(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d|{_ISO_DATE} .*[ap]m$"
+NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
+# What a spreadsheet would compute. Signs alone, as in the labels + and --, it leaves as they are.
+FORMULA = r"\s*([=@]|[-+]+[^-+])"
+STORED = "\x1f"  # follows a sheet's true numbers among text, whose decimal mark may be another
+PADDING = f" \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff{STORED}"
+EXACT_INTEGERS = 2.0**53  # below this, float64 holds every whole number
 
 
 def name_key(text: str) -> str:
-    """The form in which names that differ only in case, spacing or Unicode form are equal.
-
-    >>> name_key(" Outer  Race") == name_key("outer_race")
-    True
-    """
-    words = _JOINING_UNDERSCORE.sub(" ", unicodedata.normalize("NFKC", strip(text)))
+    """The form in which names that differ only in case, spacing or Unicode form are equal."""
+    words = re.sub(r"(?<=[^\W_])_(?=[^\W_])", " ", unicodedata.normalize("NFKC", text.strip(PADDING)))
     return " ".join(words.casefold().split())
 
 
-def to_arrow(column: pd.Series) -> pa.ChunkedArray:
-    cells = pa.array(column, from_pandas=True)
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
-
-
 def to_numbers(column: pd.Series) -> np.ndarray:
-    """The column as float64, with NaN where a cell is empty or not a number.
-
-    >>> to_numbers(pd.Series(["1.5", "", "ERR", "-inf"])).tolist()
-    [1.5, nan, nan, -inf]
-    """
+    """The column as float64, with NaN where a cell is empty or not a number."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    cells = stripped(to_arrow(column.astype("str")))
-    numbers = all_numbers(cells)
-    if numbers is None:
-        numbers = pc.if_else(matching(cells, NUMBER), cells, None).cast(pa.float64())
+    if (numbers := all_numbers(cells := stripped(to_arrow(column)))) is None:
+        numbers = pc.if_else(pc.match_substring_regex(cells, NUMBER), cells, None).cast(pa.float64())
     return np.require(numbers.to_numpy(), requirements="W")
 
 
 def to_text(column: pd.Series) -> pd.Series:
-    """The column as text, with "" for gaps.
-
-    >>> to_text(pd.Series([1.0, 2.5, None])).tolist()
-    ['1', '2.5', '']
-    """
-    if not pd.api.types.is_numeric_dtype(column):
-        return column.astype("str").fillna("")
-    text = as_text(to_arrow(column)).fill_null("")
-    return pd.Series(pd.array(text, dtype="str"), index=column.index, name=column.name)
+    """The column as text, with "" for gaps."""
+    return pd.Series(pd.array(as_text(to_arrow(column)).fill_null(""), "str"), column.index, name=column.name)
 
 
 def to_times(column: pd.Series, day_first: bool | None) -> np.ndarray:
-    """Seconds since 1970, or NaN. Plain numbers stay as they are, and a time with no zone counts as UTC.
-
-    >>> to_times(pd.Series(["02/01/1970", "1970-01-01 00:01", "7", "soon"]), day_first=True).tolist()
-    [86400.0, 60.0, 7.0, nan]
-    """
+    """Seconds since 1970, or NaN. Plain numbers stay as they are, and a time with no zone counts as UTC."""
     seconds = to_numbers(column).copy()
-    rest = np.isnan(seconds)
-    if rest.any():
-        codes, distinct = pd.factorize(to_text(column[rest]))
-        text = pd.Series(distinct, name=column.name).str.strip()
-        seconds[rest] = _seconds(_year_first(text, day_first))[codes]
+    if (rest := np.isnan(seconds)).any():
+        seconds[rest] = read_stamps(to_text(column[rest]), day_first)[0]
     return seconds
 
 
-def _year_first(text: pd.Series, day_first: bool | None) -> pd.Series:
-    text = text.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True)
-    text = text.str.replace(_CLOCK, r"1970-01-01 \1", regex=True)
-    year_last = text.str.match(_YEAR_LAST)
-    if not year_last.any():
-        return text
-    dates = text[year_last]
-    if day_first is None:
-        day_first = _day_comes_first(dates)
-    dates = dates.str.replace(_YEAR_LAST, r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4", regex=True)
-    dates = dates.str.replace(r"^([7-9]\d-)", r"19\1", regex=True)
-    return text.mask(year_last, dates.str.replace(r"^(\d\d-)", r"20\1", regex=True))
+def to_arrow(column: pd.Series) -> pa.ChunkedArray:
+    is_plain = pd.api.types.is_numeric_dtype(column) or isinstance(column.dtype, pd.ArrowDtype)
+    return pa.table([pa.array(column if is_plain else column.astype("str"), from_pandas=True)], [""])[0]
 
 
-def _day_comes_first(dates: pd.Series) -> bool:
-    first, second = (to_numbers(dates.str.replace(_YEAR_LAST, part, regex=True)) for part in (r"\1", r"\2"))
-    day_first, month_first = ((first > 12) & (second <= 12)).any(), ((second > 12) & (first <= 12)).any()
-    doubtful = dates[first != second]
-    if day_first == month_first and len(doubtful):
-        raise InputError(
-            f"column {dates.name!r} does not show whether the day or the month comes first in "
-            f"{doubtful.iloc[0]!r}; say which with --set files.day_first=true or false"
-        )
-    return bool(day_first)
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Any column as text with null for gaps: 1.0 as 1, booleans as True and False, times in ISO form."""
+    text = pc.if_else(cells, "True", "False") if pa.types.is_boolean(cells.type) else cells.cast(pa.string())
+    if pa.types.is_temporal(cells.type):
+        return pc.replace_substring_regex(text, r"\.0+($|[-+Z])", r"\1")
+    if pa.types.is_floating(cells.type):  # Arrow gives long whole numbers an exponent, and zero a sign
+        size = np.abs(values := cells.to_numpy())
+        whole = ((size >= 1e9) & (size < EXACT_INTEGERS) & (size == np.trunc(size))) | (size == 0)
+        if (odd := whole | np.isnan(size)).any():
+            integers = pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole)
+            return pc.if_else(odd, integers.cast(pa.string()), text)
+    return text
 
 
-def _seconds(text: pd.Series) -> np.ndarray:
-    seconds = np.full(len(text), np.nan)
-    for pattern, form in ((_ISO_DATE, "ISO8601"), (_WORDED, "mixed")):
-        chosen = text.str.match(pattern, case=False).to_numpy() & np.isnan(seconds)
-        times = pd.to_datetime(text[chosen], format=form, errors="coerce", utc=True)
-        seconds[chosen] = (times.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(
-            1, "s"
-        )
-    return seconds
+def stripped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Any column as text without its padding, and null where nothing else is left."""
+    empty = pc.equal(cells := pc.utf8_trim(as_text(cells), PADDING), "")
+    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+
+
+def all_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Text as correctly rounded float64, or None unless every cell is a plain number or null."""
+    try:
+        cells[:64].cast(pa.float64())  # a cast is slow to fail on a long column
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return None if pc.any(pc.is_nan(numbers)).as_py() else numbers
+
+
+def contents(cells: pa.ChunkedArray) -> Iterator[bytes]:
+    """The bytes of each chunk of text, with no marks between cells."""
+    for chunk in (each for each in cells.chunks if len(each) and each.type == pa.string()):
+        _, offsets, content = chunk.buffers()
+        start, stop = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+        yield content[start:stop].to_pybytes()
+
+
+def holds(cells: pa.ChunkedArray, characters: bytes) -> bool:
+    """Whether any cell has one of these bytes. Far faster than a test of each cell."""
+    return any(character in content for content in contents(cells) for character in characters)

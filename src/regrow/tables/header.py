@@ -4,67 +4,29 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from regrow.errors import InputError
-from regrow.tables import limits
 from regrow.tables.cells import name_key
 from regrow.tables.options import ReadOptions
+from regrow.tables.rows import EMPTY, NUMBER, STAMP, WORD, Grid
 
 HEAD_ROWS = 200
-EMPTY, NUMBER, STAMP, WORD = range(4)
-
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
-_STAMP = re.compile(r"\d+[-/.:年]\d")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°℃%µ²³].*|(?!n/a)\w{1,3}/\w{1,3}|-|units?|deg ?[cf]?|rpm|psi|pp[mb]|min|sec|db|[cfhkl]"
-    r"|[kmun]?(m|g|s|v|a|w|wh|j|hz|pa|bar|nm)(?<!na)|cm|n|kn",
-    re.IGNORECASE,
+    r"(?i)[(\[].*[)\]]|.*[°℃%µ²³].*|(?!n/a)\w{1,3}/\w{1,3}|-|units?|deg ?[cf]?|rpm|psi|pp[mb]|min|sec|db"
+    r"|[cfhkl]|[kmun]?(m|g|s|v|a|w|wh|j|hz|pa|bar|nm)(?<!na)|cm|n|kn"
 )
-_TURN = "save it with one row a case and the names in the first row"
-_PAIR = re.compile(r"\d+:[-+.\deE]+")
-
-
-class Row(NamedTuple):
-    """A row that is not empty, as stripped text.
-
-    >>> Row(1, ["load", "", "fault"]).filled
-    2
-    """
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
+_TURN = "if it is transposed, save it with one row a case"
 
 
 class Header(NamedTuple):
-    """A name for each position, "" where there is none, and the last line above the data.
-
-    >>> Header(["load", "fault", ""], line=1).width
-    2
-    """
-
-    names: list[str]
-    line: int
+    names: list[str]  # for each position; "" where there is none
+    line: int  # the last above the data
+    width: int  # the cells in a whole row
     has_units: bool = False  # on that last line
-
-    @property
-    def width(self) -> int:
-        return max(position for position, name in enumerate(self.names) if name) + 1
-
-
-def kind_of(cell: str) -> int:
-    if not cell:
-        return EMPTY
-    return NUMBER if _NUMBER.fullmatch(cell) else STAMP if _STAMP.match(cell) else WORD
-
-
-def count_known(cells: Sequence[str], expected: Sequence[str]) -> int:
-    return len({name_key(cell) for cell in cells if cell} & {name_key(name) for name in expected})
 
 
 def spelt_as_expected(names: Sequence[str], expected: Sequence[str]) -> list[str]:
@@ -73,161 +35,91 @@ def spelt_as_expected(names: Sequence[str], expected: Sequence[str]) -> list[str
     present, wanted = Counter(map(name_key, names)), Counter(map(name_key, set(expected)))
     spelling = {key: name for name in expected if present[key := name_key(name)] == wanted[key] == 1}
     names = [spelling.get(name_key(name), name) for name in names]
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            hint = ", or transpose it if the names run down a column" if count > 2 else ""
-            raise InputError(f"has {count} columns named {name!r}; give each its own name{hint}")
+    for name, count in Counter(filter(None, names)).most_common(1):
+        if count > 1:
+            raise InputError(f"has {count} columns named {name!r}; give each its own name or, {_TURN}")
     return names
 
 
-def find_header(rows: Sequence[Row], options: ReadOptions, expected: Sequence[str]) -> Header:
-    if not rows:
+def count_known(cells: Sequence[str] | np.ndarray, expected: Sequence[str]) -> int:
+    return len(set(map(name_key, filter(None, cells))) & set(map(name_key, expected))) if expected else 0
+
+
+def find_header(block: pa.Table, options: ReadOptions, expected: Sequence[str]) -> Header:
+    head = Grid(block)
+    if not len(head.lines):
         raise InputError("is empty; export the table again")
-    limits.check_columns(max(len(row.cells) for row in rows))
-    usual = _usual_kinds(rows)
+    # What each column mostly holds, judged well below any titles.
+    full = head.kinds[2 * head.filled > head.filled.max()]
+    full = full if len(full) > 1 else head.kinds  # sparse rows under a header
+    usual = np.argmax([(full[len(full) // 2 :] == kind).sum(0) * bool(kind) for kind in range(4)], axis=0)
+    given = list(options.columns)
     if options.header_row:
-        row = _numbered(rows, options.header_row)
+        if options.header_row not in head.lines:
+            raise InputError(f"has no column names in row {options.header_row}; correct files.header_row")
+        at = int(head.lines.searchsorted(options.header_row))
+    elif re.fullmatch(r"(\d+:[-+.\deE]+ ){2,}|\d+:-?\d*\.\d+ ", "".join(f"{c} " for c in head.row(0)[1:])):
+        raise InputError("is in LIBSVM form (label index:value); convert it to CSV with a header row")
+    elif given and all(2 * count_known(head.row(at), given) <= n for at, n in enumerate(head.filled[:20])):
+        if not (used := np.flatnonzero(head.kinds.any(0))[-1] + 1) <= len(given) <= head.widths.max():
+            raise InputError(f"has {used} columns but files.columns names {len(given)}; name each one")
+        is_title = (2 * head.filled <= np.count_nonzero(usual)) & (head.kinds[:, 0] == WORD)
+        return _header(head, given, head.lines[np.argmin(is_title)] - 1, expected)
     else:
-        _refuse_other_shapes(rows, expected)
-        if options.columns and all(2 * count_known(r.cells, options.columns) <= r.filled for r in rows):
-            return _given_header(rows, usual, options.columns, expected)
-        row = _likeliest(rows, usual, [*expected, *options.columns])
-    names = spelt_as_expected(row.cells, expected)
-    below = next((other for other in rows if other.line > row.line), None)
-    if below and _is_units(below, usual) and not any(_repeated_words(below, rows)):
-        return Header(names, below.line, has_units=True)
-    return Header(names, row.line)
+        at = _likeliest(head, usual, [*expected, *given])
+    has_units = at + 1 < len(head.lines) and _is_units(head, at + 1, usual) and not any(head.recurs(at + 1))
+    names = head.cells[at, : head.widths[at]].tolist()
+    return _header(head, names, head.lines[at + has_units], expected)._replace(has_units=has_units)
 
 
-def _numbered(rows: Sequence[Row], line: int) -> Row:
-    for row in rows:
-        if row.line == line:
-            return row
-    raise InputError(f"has no column names in row {line}; correct the setting files.header_row")
+def _header(head: Grid, names: list[str], line: int, expected: Sequence[str]) -> Header:
+    """Rows may all end with a separator that the header lacks, or the reverse."""
+    fitting = head.widths[(head.lines > line) & ~head.kinds[:, len(names) :].any(1)]
+    width = max(np.flatnonzero(names)[-1] + 1, np.bincount(fitting, minlength=1).argmax())
+    return Header(spelt_as_expected(names, expected), int(line), int(width))
 
 
-def _usual_kinds(rows: Sequence[Row]) -> list[int]:
-    """What each column mostly holds, judged well below any titles."""
-    most = max(row.filled for row in rows)
-    full = [row.cells for row in rows if 2 * row.filled > most]
-    if len(full) == 1:  # sparse rows under a header
-        full = [row.cells for row in rows]
-    columns = zip_longest(*full[len(full) // 2 :][-25:], fillvalue="")
-    counts = (Counter(kind_of(cell) for cell in column if cell) for column in columns)
-    return [max(sorted(count), key=count.__getitem__, default=EMPTY) for count in counts]
-
-
-def _is_wide(row: Row, usual: list[int]) -> bool:
-    return 2 * max(row.filled, _count_names(row)) > len(usual) - usual.count(EMPTY)
-
-
-def _is_data(row: Row, usual: list[int]) -> bool:
-    alike = [kind for kind, cell in zip(usual, row.cells, strict=False) if kind == kind_of(cell) != EMPTY]
-    return len(alike) > 0.7 * (len(usual) - usual.count(EMPTY)) and set(alike) != {WORD}
-
-
-def _is_units(row: Row, usual: list[int]) -> bool:
-    cells = [cell for kind, cell in zip(usual, row.cells, strict=False) if kind == NUMBER and cell]
-    others = [cell for kind, cell in zip(usual, row.cells, strict=False) if kind in (STAMP, WORD)]
-    if not cells or any(kind_of(cell) in (NUMBER, STAMP) for cell in row.cells):
+def _is_units(head: Grid, at: int, usual: np.ndarray) -> bool:
+    cells = [cell for cell in head.cells[at, usual == NUMBER] if cell]
+    if not cells or np.isin(head.kinds[at], (NUMBER, STAMP)).any():
         return False
     if set(cells) == {"-"}:  # also a way to write gaps, but a case would have its label or time
-        return bool(others) and not any(others)
+        return set(head.kinds[at, usual > NUMBER]) == {EMPTY}
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
-def _count_names(row: Row) -> int:
-    """Distinct words in a row. An empty corner counts: it heads the row numbers in many exports."""
-    return len({cell for cell in row.cells if kind_of(cell) == WORD}) + (
-        not row.cells[0] and all(row.cells[1:])
-    )
-
-
-def _repeated_words(row: Row, rows: Sequence[Row]) -> list[bool]:
-    """For each word in a row, whether it comes again in its column, as values do and names do not."""
-    below = [other.cells for other in rows if other.line > row.line and other.cells != row.cells]
-    words = [(at, cell) for at, cell in enumerate(row.cells) if kind_of(cell) == WORD]
-    return [any(cells[at : at + 1] == [cell] for cells in below) for at, cell in words]
-
-
-def _recurs(row: Row, rows: Sequence[Row]) -> bool:
-    repeated = _repeated_words(row, rows)
-    return 2 * sum(repeated) > len(repeated)
-
-
-def _likeliest(rows: Sequence[Row], usual: list[int], expected: Sequence[str]) -> Row:
+def _likeliest(head: Grid, usual: np.ndarray, expected: Sequence[str]) -> int:
     """The row above the data with the most known names, and then the most words."""
-    start = next((at for at, row in enumerate(rows) if _is_data(row, usual)), len(rows))
-    keys = set(map(name_key, expected))
-
-    def known(row: Row) -> int:
-        return len(keys.intersection(map(name_key, row.cells)))
-
-    candidates = [row for row in rows[:start] if _is_wide(row, usual) or known(row) > 1]
-    candidates = [row for row in candidates if row.filled <= len(usual)] or candidates  # spaced titles
+    width, alike = np.count_nonzero(usual), (head.kinds == usual) & (usual != EMPTY)
+    is_data = (alike.sum(1) > 0.7 * width) & (alike & (usual != WORD)).any(1)
+    start = int(np.append(is_data, True).argmax())
+    # An empty corner counts as a word: it heads the row numbers in many exports.
+    words = np.array([len(set(row) - {""}) for row in np.where(head.kinds == WORD, head.cells, "")])
+    words += (head.kinds[:, 0] == EMPTY) & (head.filled == head.widths - 1)
+    is_wide = 2 * np.maximum(head.filled, words) > width
+    known = [count_known(row, expected) for row in head.cells[: start + 1]]
+    if count_known(head.cells[:, 0], expected) > 1 >= max(known):
+        raise InputError(f"has its names down the first column; {_TURN}")
+    rows = [at for at in range(start) if is_wide[at] or known[at] > 1]
+    rows = [at for at in rows if head.filled[at] <= head.widths[-1]] or rows  # not titles cut up at spaces
     # A header of wavelengths or positions looks like data, so known names may vouch for that row too.
-    candidates += [row for row in rows[start : start + 1] if known(row) > bool(candidates)]
-    if not candidates:
-        raise _no_header(rows)
-    scores = [(known(row), _count_names(row)) for row in candidates]
-    most_known, _ = best = max(scores)
-    tied = [row for row, score in zip(candidates, scores, strict=True) if score == best]
-    header = tied[0] if start == len(rows) else _break_tie(tied, usual)
-    like_data = start == len(rows) or any(kind_of(cell) in (NUMBER, STAMP) for cell in header.cells)
-    if most_known < 2 and like_data and _recurs(header, rows):
-        raise _no_header(rows)
-    if not most_known:
-        if 2 * list(map(kind_of, header.cells)).count(WORD) <= header.filled:
-            raise _no_header(rows)
-        for row in rows[start:]:
-            if _count_names(row) == row.filled and known(row) and _is_wide(row, usual):
-                raise _two_headers(header, row)
-    return header
-
-
-def _break_tie(tied: Sequence[Row], usual: list[int]) -> Row:
-    """The last of equally good rows, if it repeats the one before or an empty row sets it apart."""
-    *others, last = [tied[0], *(row for row in tied[1:] if not _is_units(row, usual))]
-    if others and others[-1].line + 1 == last.line and others[-1].cells != last.cells:
-        raise _two_headers(others[-1], last)
-    return last
-
-
-def _two_headers(one: Row, other: Row) -> InputError:
-    return InputError(
-        f"may have its column names in row {one.line} or {other.line}; "
-        "say which with --set files.header_row=NUMBER, or transpose it if the names run down a column"
-    )
-
-
-def _given_header(
-    rows: Sequence[Row], usual: list[int], names: Sequence[str], expected: Sequence[str]
-) -> Header:
-    titles = takewhile(lambda row: not _is_wide(row, usual) and kind_of(row.cells[0]) == WORD, rows[:-1])
-    first = rows[sum(1 for _ in titles)]
-    used = max(at for row in rows for at, cell in enumerate(row.cells) if cell) + 1
-    if not used <= len(names) <= max(len(row.cells) for row in rows):
-        raise InputError(f"has {used} columns but files.columns names {len(names)}; give one name a column")
-    return Header(spelt_as_expected(names, expected), first.line - 1)
-
-
-def _refuse_other_shapes(rows: Sequence[Row], expected: Sequence[str]) -> None:
-    pairs = [cell for cell in rows[0].cells[1:] if cell]
-    if pairs and all(map(_PAIR.fullmatch, pairs)) and (len(pairs) > 1 or "." in pairs[0]):
-        raise InputError("is in LIBSVM form (label index:value); convert it to CSV with a header row")
-    down = count_known([row.cells[0] for row in rows], expected)
-    if down > 1 and all(count_known(row.cells, expected) <= 1 for row in rows):
-        raise InputError(f"has its names down the first column, so it is transposed; {_TURN}")
-
-
-def _no_header(rows: Sequence[Row]) -> InputError:
-    width = rows[-1].filled
-    if 1 < len(rows) < HEAD_ROWS and width > 2 * len(rows):
-        return InputError(
-            f"has no header and {len(rows)} rows of {width} cells, so it may be transposed; {_TURN}, "
-            "or name the columns with --set files.columns=NAME,NAME,..."
+    rows += [start] if is_data.any() and known[start] > bool(rows) else []
+    best = max(((known[at], words[at]) for at in rows), default=(0, 0))
+    tied = [at for at in rows if (known[at], words[at]) == best][: None if is_data.any() else 1]
+    *others, at = [*tied[:1], *(at for at in tied[1:] if not _is_units(head, at, usual))] or [0]
+    like_data = not is_data.any() or np.isin(head.kinds[at], (NUMBER, STAMP)).any()
+    is_a_case = best[0] < 2 and like_data and 2 * sum(recurs := head.recurs(at)) > len(recurs)
+    if not rows or is_a_case or (not best[0] and 2 * (head.kinds[at] == WORD).sum() <= head.filled[at]):
+        raise InputError(
+            f"has no header row above its {width} columns; add one, name them with --set "
+            f"files.columns=NAME,NAME,..., point to it with --set files.header_row=NUMBER or, {_TURN}"
         )
-    return InputError(
-        f"has no header row above its {width} columns; add one, name them with "
-        "--set files.columns=NAME,NAME,... or point to it with --set files.header_row=NUMBER"
-    )
+    # The last of equally good rows wins if it repeats the one before, or an empty row sets it apart.
+    rivals = [n for n in others[-1:] if head.lines[n] + 1 == head.lines[at] and head.row(n) != head.row(at)]
+    if not best[0]:
+        later = np.flatnonzero(is_wide & (words == head.filled)).tolist()
+        rivals += [n for n in later if n >= start and count_known(head.cells[n], expected)]
+    if rivals:
+        one, other = sorted(head.lines[[at, rivals[0]]])
+        raise InputError(f"may have its names in row {one} or {other}; say which with --set files.header_row")
+    return at

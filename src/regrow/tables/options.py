@@ -4,33 +4,22 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".arff")
+SUFFIXES = (*PLAIN_TEXT, ".gz", ".xlsx", ".xlsm", ".xls", ".parquet")
+
 
 class ReadOptions(BaseModel):
-    """The [files] table of regrow.toml. What is left unset is worked out from each file.
-
-    >>> ReadOptions(columns="speed, load, fault").columns
-    ('speed', 'load', 'fault')
-    """
+    """The [files] table of regrow.toml. What is left unset is worked out from each file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    encoding: str = Field(
-        default="utf-8", description="Encoding of text files, such as gb18030, cp1252 or utf-16."
-    )
-    separator: str | None = Field(
-        default=None, description='What separates cells in text files: one character, "tab" or "space".'
-    )
+    encoding: str = Field(default="utf-8", description="Of text files, such as gb18030, cp1252 or utf-16.")
+    separator: str | None = Field(default=None, description='Between cells: a character, "tab" or "space".')
     decimal: Literal[".", ","] | None = Field(default=None, description='The decimal mark: "." or ",".')
     sheet: str | None = Field(default=None, description="Name of the sheet to read from a workbook.")
-    header_row: int | None = Field(
-        default=None, ge=1, description="Line or row that holds the column names, from 1."
-    )
-    columns: tuple[str, ...] = Field(
-        default=(), description="Column names, in order, for files with no header."
-    )
-    day_first: bool | None = Field(
-        default=None, description="Whether 01/02/2024 is 1 February (true) or 2 January."
-    )
+    header_row: int | None = Field(default=None, ge=1, description="The row of column names, from 1.")
+    columns: tuple[str, ...] = Field(default=(), description="Names, in order, for files with no header.")
+    day_first: bool | None = Field(default=None, description="Whether 01/02/2024 is 1 February.")
 
     @field_validator("encoding")
     @classmethod

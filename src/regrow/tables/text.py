@@ -1,166 +1,110 @@
-"""Delimited and whitespace tables, plain or gzipped."""
+"""Delimited text, columns set off by spaces, and ARFF."""
 
-import codecs
-import csv
-import io
 import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
-from pathlib import Path
-from typing import BinaryIO
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from regrow.errors import InputError
-from regrow.tables.arrays import THREADS, strip
-from regrow.tables.blocks import Block, Source, table_of
-from regrow.tables.body import FOOTER_ROWS, data_blocks
-from regrow.tables.header import HEAD_ROWS, Header, Row, find_header
-from regrow.tables.limits import MAX_LINE_BYTES
+from regrow.tables.cells import holds
+from regrow.tables.dialect import ARFF, arff_header, arff_rows, find_separator, tidied, with_row_names
+from regrow.tables.header import HEAD_ROWS, Header, find_header
+from regrow.tables.limits import LIMITS, check
 from regrow.tables.options import ReadOptions
-from regrow.tables.pieces import Piece, count, pieces_of
-from regrow.tables.separator import find_separator
+from regrow.tables.rows import block_of, in_threads, joined
 
-_MARKUP = re.compile(rb'\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', re.IGNORECASE)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-
-# The csv module's own limit is 131,072 characters, and it has one for the whole process.
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+PIECE_SIZE = 2**20  # Arrow parses faster what fits the processor's cache
+_LINES_IN_A_CELL = 1000
 
 
-def open_text(
-    stream: BinaryIO, path: Path, options: ReadOptions, expected: Sequence[str], whole: bool
-) -> Source:
-    if codecs.lookup(options.encoding).name != "utf-8":
-        stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), options.encoding, "utf-8")
-    pieces = pieces_of(stream, whole)
-    first = next(pieces, Piece(b"", 1, 1))
-    first = first._replace(content=first.content.removeprefix(codecs.BOM_UTF8))
-    _refuse_other_content(first.content[:1000])
-    head = HEAD_ROWS + (options.header_row or 0)
-    lines = [line.decode() for line in first.content.lstrip().split(b"\n", head)[:head]]
-    separator = options.separator or find_separator(lines)
-    rows = [Row(row.line, list(map(strip, row.cells))) for row in islice(_rows(first, separator), head)]
-    if separator == " ":
-        rows = [_uncommented(row, len(rows[-1].cells)) for row in rows]
-    header = find_header(rows, options, expected)
-    below = [row for row in rows if row.line > header.line]
-    body = first.from_line(below[0].line if below else first.stop)
-    blocks = _blocks(chain([body], pieces), separator, _width(header, below))
-    return Source(data_blocks(blocks, header, path), separator)
-
-
-def _refuse_other_content(opening: bytes) -> None:
-    if len(_CONTROL.findall(opening)) > len(opening) // 5:
-        raise InputError(
-            "is binary or in another encoding; save it as CSV UTF-8, or try --set files.encoding=utf-16-le"
-        )
-    if _MARKUP.match(opening):
+def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tuple[Header, Iterator, str]:
+    """The header, all the file's blocks, and its separator."""
+    head = "".join(_line(stream) for _ in range(HEAD_ROWS + (options.header_row or 0))).removeprefix("\ufeff")
+    if len(re.findall(r"[\0-\b\x0e-\x1a]", head[:1000])) > len(head[:1000]) // 5:
+        raise InputError("is binary or in another encoding; save it as CSV, or try files.encoding=utf-16-le")
+    if re.match(r'(?i)\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', head):
         raise InputError("holds HTML, XML or JSON instead of a table; save it as CSV or .xlsx")
+    if is_arff := ARFF.match(head):
+        head += stream.read(8 * PIECE_SIZE) + _line(stream)
+        header, separator = arff_header(head, expected), ","
+    else:
+        head, separator = _whole_rows(head, stream), options.separator or find_separator(head)
+        names = re.sub(r"(?m)^# ", "", head) if separator == " " else head  # as NumPy and gnuplot write them
+        block = _parse(separator, 1, (tidied(separator, names).encode(), 1))
+        header = with_row_names(find_header(block, options, expected), block, head, separator)
+    tidy = arff_rows if is_arff else partial(tidied, separator)
+    pieces = _pieces(head, stream, PIECE_SIZE * min(1 + header.width // 100, 16), tidy)
+    return header, in_threads(partial(_parse, separator, header.width), pieces), separator
 
 
-def _uncommented(row: Row, width: int) -> Row:
-    """NumPy and gnuplot put a # before the column names."""
-    return Row(row.line, row.cells[1:]) if row.cells[0] == "#" and len(row.cells) == width + 1 else row
+def _line(stream: TextIO) -> str:
+    line = stream.readline(LIMITS["characters in a line"][0] + 1)
+    check("characters in a line", len(line))
+    return line
 
 
-def _width(header: Header, rows: Sequence[Row]) -> int:
-    """Cells in a whole row. Rows may all end with a separator that the header lacks, or the reverse."""
-    widths = Counter(len(row.cells) for row in rows if not any(row.cells[len(header.names) :]))
-    return max(header.width, max(widths, key=widths.__getitem__, default=0))
+def _whole_rows(text: str, stream: TextIO) -> str:
+    """Read on to the end of a quoted cell. A stray quote only makes the text a little longer."""
+    lines, quotes = [text], text.count('"') if '"' in text else 0
+    while quotes % 2 and len(lines) < _LINES_IN_A_CELL:
+        lines.append(_line(stream))
+        quotes += lines[-1].count('"')
+    return "".join(lines).removesuffix("\n") + "\n" if quotes or not text.endswith("\n") else text
 
 
-def _blocks(pieces: Iterable[Piece], separator: str, width: int) -> Iterator[Block]:
-    with ThreadPoolExecutor(THREADS) as pool:
-        parsing: deque[Future[Block]] = deque()
-        for piece in pieces:
-            parsing.append(pool.submit(_parse, piece, separator, width))
-            if len(parsing) > THREADS:
-                yield parsing.popleft().result()
-        while parsing:
-            yield parsing.popleft().result()
+def _pieces(text: str, stream: TextIO, size: int, tidy: Callable[[str], str]) -> Iterator[tuple[bytes, int]]:
+    """Runs of rows that can be parsed side by side, each with the number of its first line."""
+    line = 1
+    while text:
+        yield (content := tidy(_whole_rows(text, stream)).encode()), line
+        line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+        text = stream.read(size) + _line(stream)
 
 
-def _parse(piece: Piece, separator: str, width: int) -> Block:
-    cells = _parse_regular(piece, separator, width)
-    if cells is not None:
-        return Block(cells, np.arange(piece.start, piece.stop), np.full(len(cells), width))
-    rows, ragged = [], 0
-    for row in _rows(piece, separator):
-        rows.append(row)
-        ragged += len(row.cells) != width
-        if ragged > FOOTER_ROWS:  # too many for a footer, so the file will be refused
-            break
-    fitted = [_fitted(row.cells, width) for row in rows]
-    return Block(
-        table_of([pa.array([cells[at] or None for cells in fitted], pa.string()) for at in range(width)]),
-        np.array([row.line for row in rows], dtype=np.int64),
-        np.array([len(row.cells) for row in rows], dtype=np.int64),
-    )
+def _parse(separator: str, width: int, piece: tuple[bytes, int]) -> pa.Table:
+    """Every row, however many cells it has. Those of another width are set aside, and parsed by theirs."""
+    others: defaultdict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
 
-def _fitted(cells: list[str], width: int) -> list[str]:
-    if len(cells) > width:
-        return [*cells[: width - 1], "".join(cells[width - 1 :])]
-    return cells + [""] * (width - len(cells))
-
-
-def _parse_regular(piece: Piece, separator: str, width: int) -> pa.Table | None:
-    """Arrow's fast parse, or None unless each line is one whole row."""
-    content, lines = piece.content, piece.stop - piece.start
-    if lines * width > len(content):  # mostly empty lines, each of which Arrow would fill with cells
-        return None
-    quotes = count(content, b'"')
-    if quotes and (separator == " " or quotes % 2 or f'{separator} "'.encode() in content):
-        return None
-    if separator == " ":
-        content = b"".join(map(_single_spaced, io.BytesIO(content)))
-    names = [str(position) for position in range(width)]
-    try:
-        cells = pyarrow.csv.read_csv(
+    def read(content: bytes, width: int) -> list[pa.Array]:
+        check("columns", width)
+        texts = dict.fromkeys(map(str, range(width)), pa.string())
+        return csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return cells if len(cells) == lines else None
+            csv.ReadOptions(column_names=list(texts), use_threads=False, block_size=len(content) + 1),
+            csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
+            csv.ConvertOptions(column_types=texts, null_values=[""], strings_can_be_null=True),
+        ).columns
+
+    content, line = piece
+    columns = read(content + b"\n", width)  # an empty line follows, which only a quote left open can swallow
+    taken = [number for rows in others.values() for number in rows]
+    block = block_of(columns, line + np.delete(np.arange(len(columns[0]) + len(taken)), taken))
+    check("cells", len(block) * max(others, default=0))
+    for count, rows in list(others.items()):
+        columns = read("".join(f"{row}\n" for row in rows.values()).encode(), count)
+        block = joined([block, block_of(columns, line + np.array(list(rows)))])
+    block = block.sort_by("line") if others else block
+    return (_renumbered(block, content, separator) if b'"' in content else block)[:-1]
 
 
-def _single_spaced(line: bytes) -> bytes:
-    return b" ".join(line.split()) + b"\n"
-
-
-def _rows(piece: Piece, separator: str) -> Iterator[Row]:
-    """Each row that is not empty, however many cells it has and lines it takes."""
-    lines: Iterable[bytes] = io.BytesIO(piece.content)
-    if separator == " ":
-        lines = map(_single_spaced, lines)
-    # An empty line follows, which only a quote left open can swallow.
-    reader = csv.reader(chain(map(bytes.decode, lines), ["\n"]), delimiter=separator, skipinitialspace=True)
-    line = piece.start
-    try:
-        for cells in reader:
-            following = piece.start + reader.line_num
-            if following > line + 1 and (following > piece.stop or _swallowed_rows(cells, separator)):
-                raise csv.Error
-            if any(map(strip, cells)):
-                yield Row(line, cells)
-            line = following
-    except csv.Error:
-        raise InputError(f"line {line} opens a quote that it does not close; close or remove it") from None
-
-
-def _swallowed_rows(cells: list[str], separator: str) -> bool:
-    """Whether a row of several lines is really several rows, joined by stray quotes."""
-    counts = {line.count(separator) for line in separator.join(cells).split("\n") if line}
-    return len(cells) > 1 and counts == {len(cells) - 1}
+def _renumbered(block: pa.Table, content: bytes, separator: str) -> pa.Table:
+    """Allow for line breaks in cells, unless they show that a stray quote has joined whole rows."""
+    if not (broken := [cells for cells in block.columns[2:] if holds(cells, b"\n")]):
+        return block
+    breaks = np.sum([pc.count_substring(cells, "\n").fill_null(0) for cells in broken], axis=0)
+    lines, texts = block["line"].to_numpy() + np.cumsum(breaks) - breaks, content.decode().split("\n")
+    for at, start in zip(np.flatnonzero(breaks), lines[breaks > 0] - lines[0], strict=True):
+        widths = {text.count(separator) + 1 for text in texts[start : start + breaks[at] + 1] if text}
+        if at == len(block) - 1 or widths == {block["width"][at].as_py()} != {1}:
+            raise InputError(f"line {lines[at]} opens a quote that it does not close; close or remove it")
+    return block.set_column(0, "line", pa.array(lines))

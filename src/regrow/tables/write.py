@@ -1,16 +1,15 @@
 """Writing a table, chunk by chunk, so that a spreadsheet shows what it holds."""
 
 import codecs
-import io
 import math
+import pickle
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -18,13 +17,12 @@ import pyarrow.compute as pc
 
 from regrow.errors import InputError
 from regrow.files import replacing
-from regrow.tables.arrays import FORMULA, NUMBER, any_true, as_text, in_threads, matching
-from regrow.tables.cells import to_arrow
+from regrow.tables.cells import FORMULA, NUMBER, as_text, contents, holds, to_arrow
+from regrow.tables.rows import in_threads
 
-SHEET_ROWS = 1_048_576
-SHEET_COLUMNS = 16_384
-_CELL_CHARACTERS = 32_767
-_SHEET_DIGITS = 15
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+DIGITS = pa.binary()  # marks a column of numbers that are text already
+SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
@@ -32,184 +30,107 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
     tables = map(_to_table, chunks)
     if path is None:
         sys.stdout.flush()
-        _write_delimited(tables, sys.stdout.buffer, ",")
+        sys.stdout.buffer.writelines(_delimited(tables, ","))
         sys.stdout.buffer.flush()
         return
-    write = _writer_for(path)
+    if path.is_dir() or (suffix := path.suffix.lower()) not in (*SEPARATORS, ".xlsx", ".parquet"):
+        raise InputError(f"{path}: name a file that ends with .csv, .tsv, .xlsx or .parquet")
+    if path.exists() and (owner := path.with_name(f"~${path.name}")).exists():
+        raise InputError(f"{path}: is open in Excel; close it, or delete a leftover {owner.name}")
     try:
-        with replacing(path) as scratch:
-            write(tables, scratch)
-    except PermissionError:
-        raise InputError(
-            f"{path}: cannot be written; close it in Excel, check its permissions, or choose another name"
-        ) from None
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            if suffix in SEPARATORS:  # without the mark, Excel assumes a legacy encoding
+                stream.writelines(chain([codecs.BOM_UTF8], _delimited(tables, SEPARATORS[suffix])))
+            else:
+                (_write_workbook if suffix == ".xlsx" else write_parquet)(tables, stream, path)
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror}); free space or choose another path"
-        ) from error
-    except _TooLarge as error:
-        raise InputError(f"{path}: a sheet holds at most {error}; write .csv or .parquet instead") from None
+        fix = "close it in Excel" if isinstance(error, PermissionError) else "check its folder and the space"
+        raise InputError(f"{path}: cannot be written ({error.strerror}); {fix}, or choose another") from None
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """A whole CSV file, as `write_chunks` would write it."""
-    stream = io.BytesIO()
-    _write_delimited([_to_table(frame)], stream, ",")
-    return codecs.BOM_UTF8 + stream.getvalue()
-
-
-class _TooLarge(Exception):
-    pass
-
-
-def _writer_for(path: Path) -> Callable[[Iterable[pa.Table], Path], None]:
-    writers: dict[str, Callable[[Iterable[pa.Table], Path], None]] = {
-        ".csv": partial(_write_text, separator=","),
-        ".tsv": partial(_write_text, separator="\t"),
-        ".xlsx": _write_workbook,
-        ".parquet": _write_parquet,
-    }
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; name a file to write")
-    if path.suffix.lower() not in writers:
-        raise InputError(f"{path}: cannot write this kind of file; end its name with {', '.join(writers)}")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}; create it, or choose another path")
-    owner = path.with_name(f"~${path.name}")
-    if path.exists() and owner.exists():
-        raise InputError(
-            f"{path}: is open in Excel; close it (or delete a leftover {owner.name}) and try again"
-        )
-    return writers[path.suffix.lower()]
+    return b"".join([codecs.BOM_UTF8, *_delimited([_to_table(frame)], ",")])
 
 
 def _to_table(frame: pd.DataFrame) -> pa.Table:
-    columns = [
-        to_arrow(column if pd.api.types.is_numeric_dtype(column) else column.astype("str"))
-        for _, column in frame.items()
-    ]
-    return pa.table(columns, names=[str(name) for name in frame.columns])
+    return pa.table([to_arrow(column) for _, column in frame.items()], list(map(str, frame.columns)))
 
 
-def _write_text(tables: Iterable[pa.Table], path: Path, separator: str) -> None:
-    with path.open("wb") as stream:
-        stream.write(codecs.BOM_UTF8)  # without it, Excel assumes a legacy encoding
-        _write_delimited(tables, stream, separator)
+def _delimited(tables: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
+    """Arrow's own writer would quote all text."""
+    tables = iter(tables)
+    for first in tables:
+        header = pa.table([[name] for name in first.column_names], first.column_names)
+        for lines in in_threads(partial(_lines, separator), chain([header, first], tables)):
+            yield from contents(lines)
 
 
-def _write_delimited(tables: Iterable[pa.Table], stream: BinaryIO, separator: str) -> None:
-    for number, table in enumerate(tables):
-        if number == 0:
-            names = _fields(pa.chunked_array([table.column_names], pa.string()), separator)
-            stream.write((separator.join(names.to_pylist()) + "\n").encode())
-        fields = in_threads(partial(_fields, separator=separator), table.columns)
-        lines = pc.binary_join_element_wise(*fields, separator)
-        if len(fields) == 1:  # an empty line would not count as a row
-            lines = pc.if_else(pc.equal(lines, ""), '""', lines)
-        for part in lines.chunks:
-            if len(part):
-                whole = pc.binary_join(pa.ListArray.from_arrays([0, len(part)], part), "\n")
-                stream.write(whole[0].as_buffer())
-                stream.write(b"\n")
+def _lines(separator: str, table: pa.Table) -> pa.ChunkedArray:
+    *first, last = (_fields(cells, separator) for cells in table.columns)
+    last = last if first else pc.if_else(pc.equal(last, ""), '""', last)  # an empty line would be no row
+    return pc.binary_join_element_wise(*first, pc.binary_join_element_wise(last, "", "\n"), separator)
 
 
 def _fields(cells: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:
-    text = as_text(cells).fill_null("")
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+    text, special = as_text(cells).fill_null(""), f'{separator};"\r\n'  # Excel splits at ; in much of Europe
+    if cells.type == DIGITS or pa.types.is_primitive(cells.type):
         return text
-    formulas = matching(text, f"^{FORMULA}")
-    if any_true(formulas):
-        formulas = pc.and_not(formulas, matching(text, NUMBER))
+    if holds(text, b"=@+-"):
+        formulas = pc.match_substring_regex(text, f"^{FORMULA}")
+        formulas = pc.and_not(formulas, pc.match_substring_regex(text, NUMBER))
         text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
-    # Semicolons too: Excel splits on them in much of Europe.
-    special = matching(text, f'[{separator};"\r\n]')
-    if any_true(special):
+    if holds(text, special.encode()):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(special, quoted, text)
+        text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
     return text
 
 
-class _Spool(NamedTuple):
-    schemas: list[pa.Schema]
-    rows: int
-    tables: Iterator[pa.Table]
+def _write_workbook(tables: Iterable[pa.Table], stream: BinaryIO, path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    held, too_large = [], f"{path}: write .csv or .parquet instead, since a sheet holds at most"
+    for table in tables:
+        held.append(table)
+        if sum(map(len, held)) >= SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:
+            raise InputError(f"{too_large} {SHEET_ROWS - 1:,} rows and {_SHEET_COLUMNS:,} columns")
+    parts = (part.columns for table in held for part in table.to_batches(1000))
+    rows = (row for part in parts for row in zip(*(each.to_pylist() for each in part), strict=True))
+    with Workbook(stream, {"constant_memory": True, "use_zip64": True}) as book:
+        (sheet := book.add_worksheet()).freeze_panes(1, 0)
+        for number, row in enumerate(chain((each.column_names for each in held[:1]), rows)):
+            for column, cell in enumerate(row):
+                if isinstance(cell, int | float) and abs(cell) < (10**15 if type(cell) is int else math.inf):
+                    sheet.write(number, column, cell)
+                elif len(text := "" if cell is None else str(cell)) > _CELL_CHARACTERS:
+                    raise InputError(f"{too_large} {_CELL_CHARACTERS:,} characters in a cell")
+                elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for markup
+                    sheet.write_rich_string(number, column, text[0], text[1], text[2:])
+                elif text:
+                    sheet.write_string(number, column, text)
 
 
-@contextmanager
-def _spooled(tables: Iterable[pa.Table], folder: Path) -> Iterator[_Spool]:
-    """Let the chunks wait on disk, for formats that must know their length or types beforehand."""
-    with tempfile.TemporaryFile(dir=folder) as file:
-        schemas, sizes, rows = [], [], 0
+def write_parquet(tables: Iterable[pa.Table], stream: BinaryIO, path: Path) -> None:
+    """The chunks wait on disk, beside `path`, until it is known which columns have any text."""
+    from pyarrow.parquet import ParquetWriter
+
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        schemas = []
         for table in tables:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as stream:
-                stream.write_table(table)
+            pickle.dump(table, spool)
             schemas.append(table.schema)
-            sizes.append(file.write(sink.getvalue()))
-            rows += len(table)
-        file.seek(0)
-        yield _Spool(schemas, rows, (pa.ipc.open_stream(file.read(size)).read_all() for size in sizes))
+        spool.seek(0)
+        schema = pa.schema([(same[0].name, _common_type(same)) for same in zip(*schemas, strict=True)])
+        with ParquetWriter(stream, schema) as writer:
+            for table in (pickle.load(spool) for _ in schemas):
+                writer.write_table(pa.table(list(map(_cast, table.columns, schema.types)), schema=schema))
 
 
-def _write_workbook(tables: Iterable[pa.Table], path: Path) -> None:
-    import xlsxwriter
-
-    with _spooled(tables, path.parent) as spool, tempfile.TemporaryDirectory() as folder:
-        names = spool.schemas[0].names if spool.schemas else []
-        if spool.rows >= SHEET_ROWS or len(names) > SHEET_COLUMNS:
-            raise _TooLarge(f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns")
-        rows = (
-            row for table in spool.tables for row in zip(*(c.to_pylist() for c in table.columns), strict=True)
-        )
-        settings = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        with path.open("wb") as stream, xlsxwriter.Workbook(stream, settings) as book:
-            sheet = book.add_worksheet()
-            sheet.freeze_panes(1, 0)
-            for number, row in enumerate(chain([names], rows)):
-                for column, value in enumerate(row):
-                    _write_cell(sheet, number, column, value)
+def _common_type(fields: Iterable[pa.Field]) -> pa.DataType:
+    kinds = {each.type for each in fields}
+    are_numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
+    return kinds.pop() if len(kinds) == 1 else pa.float64() if are_numbers else pa.large_string()
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    if value is None or value == "":
-        return
-    if isinstance(value, bool):
-        sheet.write_boolean(row, column, value)
-    elif isinstance(value, int | float) and _fits_a_sheet(value):
-        sheet.write_number(row, column, value)
-    elif len(text := str(value)) > _CELL_CHARACTERS:
-        raise _TooLarge(f"{_CELL_CHARACTERS:,} characters in a cell")
-    elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would pass this on as markup
-        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-    else:
-        sheet.write_string(row, column, text)
-
-
-def _fits_a_sheet(number: float) -> bool:
-    return abs(number) < 10**_SHEET_DIGITS if isinstance(number, int) else math.isfinite(number)
-
-
-def _write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
-    import pyarrow.parquet as pq
-
-    with _spooled(tables, path.parent) as spool:
-        fields = zip(*spool.schemas, strict=True)
-        schema = pa.schema([(same[0].name, _common_type({field.type for field in same})) for same in fields])
-        with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
-            for table in spool.tables:
-                writer.write_table(
-                    pa.table(list(map(_converted, table.columns, schema.types)), schema=schema)
-                )
-
-
-def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    if len(kinds) == 1:
-        return kinds.pop()
-    numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
-    return pa.float64() if numeric else pa.large_string()
-
-
-def _converted(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
-    if pa.types.is_large_string(kind) and cells.type != kind:
-        cells = as_text(cells).fill_null("")
-    return cells.cast(kind, safe=False)
+def _cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    return (as_text(cells).fill_null("") if kind == pa.large_string() else cells).cast(kind, safe=False)
