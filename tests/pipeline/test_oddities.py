@@ -12,6 +12,7 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pandas as pd
 import pytest
 
 from regrow.errors import InputError
@@ -96,3 +97,11 @@ def test_settings_closed_to_others_stay_closed_and_a_mistake_shows_no_password(t
     assert "n_estimators = 21" in path.read_text() and path.stat().st_mode & 0o777 == 0o600
     for mistake in ("ftp://ann:hunter2@host", "device.runtime=ftp://ann:hunter2@host"):
         assert "ftp://***@host" in trained.run("train", "--set", mistake, status=2).err
+
+
+def test_predict_gives_readings_back_with_their_digits(trained):
+    path = trained.home / "european.csv"
+    path.write_text("s0;s1;s2;s3;s4;s5\n-0,50;1.000,0;;1E-3;2; 3\n")
+    assert trained.run("predict", path).out.splitlines()[1].startswith("-0.50,1000.0,,1E-3,2,3,")
+    trained.run("predict", path, "--out", out := trained.home / "out.parquet")
+    assert pd.read_parquet(out)["s0"].tolist() == [-0.5]

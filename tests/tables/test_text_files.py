@@ -116,6 +116,7 @@ def test_a_stray_byte_far_down_is_not_passed_on(read, saved):
         ("a,b,c\n-,-,x\n1,2,y\n", {"a": ["-", "1"], "b": ["-", "2"], "c": ["x", "y"]}),
         ("fault,a\ntotal,1\nok,2\ntotal,3\n", {"fault": ["total", "ok", "total"], "a": [1, 2, 3]}),
         ("Cars\nsize,fault\nlow,a\nlow,b\n", {"size": ["low", "low"], "fault": ["a", "b"]}),
+        ("a,b\n\u22121.074,x\n", {"a": [-1.074], "b": ["x"]}),
         ("a,b\n", {"a": [], "b": []}),
     ],
 )

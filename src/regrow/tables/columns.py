@@ -69,7 +69,8 @@ class Settler:
         # A decimal comma in another column is weak evidence if commas also separate the cells.
         is_shown = len(marks) == 1 and (name in self.shown or (self.shown and self.separator != mark))
         if not (self.decimal or (is_shown and all(mark in each for each in found.values()))):
-            for cell in (cell for cell, each in found.items() if len(set(each.values())) > 1):
+            doubtful = (cell for cell, each in found.items() if len(set(each.values())) > 1)
+            for cell in (cell for cell in doubtful if len(marks) > 1 or mark not in cell.translate(_ASCII)):
                 if pc.mean(like).as_py() < 0.5:
                     return text
                 raise InputError(

@@ -20,12 +20,12 @@ from regrow.tables.options import ReadOptions
 from regrow.tables.rows import block_of, in_threads, joined
 
 PIECE_SIZE = 2**20  # Arrow parses faster what fits the processor's cache
-_LINES_IN_A_CELL = 1000
 
 
 def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tuple[Header, Iterator, str]:
     """The header, all the file's blocks, and its separator."""
-    head = "".join(_line(stream) for _ in range(HEAD_ROWS + (options.header_row or 0))).removeprefix("\ufeff")
+    count = HEAD_ROWS + (options.header_row or 0)
+    head = "".join(_line(stream) for _ in range(count)).removeprefix("\ufeff")
     if len(re.findall(r"[\0-\b\x0e-\x1a]", head[:1000])) > len(head[:1000]) // 5:
         raise InputError("is binary or in another encoding; save it as CSV, or try files.encoding=utf-16-le")
     if re.match(r'(?i)\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', head):
@@ -36,7 +36,7 @@ def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tupl
     else:
         head, separator = _whole_rows(head, stream), options.separator or find_separator(head)
         names = re.sub(r"(?m)^# ", "", head) if separator == " " else head  # as NumPy and gnuplot write them
-        block = _parse(separator, 1, (tidied(separator, names).encode(), 1))
+        block = _parse(separator, 1, (tidied(separator, names).encode(), 1))[:count]
         header = with_row_names(find_header(block, options, expected), block, head, separator)
     tidy = arff_rows if is_arff else partial(tidied, separator)
     pieces = _pieces(head, stream, PIECE_SIZE * min(1 + header.width // 100, 16), tidy)
@@ -50,12 +50,13 @@ def _line(stream: TextIO) -> str:
 
 
 def _whole_rows(text: str, stream: TextIO) -> str:
-    """Read on to the end of a quoted cell. A stray quote only makes the text a little longer."""
+    """Read on to the end of a quoted cell. A stray quote only makes the text longer."""
+    room = LIMITS["characters in a line"][0]
     lines, quotes = [text], text.count('"') if '"' in text else 0
-    while quotes % 2 and len(lines) < _LINES_IN_A_CELL:
-        lines.append(_line(stream))
-        quotes += lines[-1].count('"')
-    return "".join(lines).removesuffix("\n") + "\n" if quotes or not text.endswith("\n") else text
+    while quotes % 2 and room > 0 and (line := _line(stream)):
+        lines.append(line)
+        quotes, room = quotes + line.count('"'), room - len(line)
+    return "".join(lines) + "\n" * (not lines[-1].endswith("\n"))
 
 
 def _pieces(text: str, stream: TextIO, size: int, tidy: Callable[[str], str]) -> Iterator[tuple[bytes, int]]:
