@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from regrow.delivery.past import Past
 from regrow.delivery.recordings import pooled, worst_flaw
@@ -111,14 +112,7 @@ class Feeder:
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
             sent = self._with_past(raw, inputs, order)
             if self.keeps_digits:
-                spelt = {
-                    name: pd.arrays.ArrowExtensionArray(digits[name].cast(DIGITS))
-                    for name in numbers
-                    if name in digits and name != recipe.target
-                }
-                raw = pd.DataFrame(
-                    {name: spelt.get(name, cells) for name, cells in raw.items()}, raw.index, copy=False
-                )
+                raw = _as_spelt(raw, {name: digits[name] for name in digits.keys() - {recipe.target}})
             yield Chunk(raw, own, inputs, whole, sent, order)
 
     def machines(self, raw: pd.DataFrame) -> np.ndarray:
@@ -147,8 +141,14 @@ class Feeder:
             self.manifest.history
             and as_recorded(self.times(first.frame), self.machines(first.frame)) is not None
         ):
-            whole = pd.concat([each.frame for each in (first, *parts)])
-            yield Part(whole, {}), as_recorded(self.times(whole), self.machines(whole))
+            frames, digits = zip(first, *parts, strict=True)
+            whole = pd.concat(frames)
+            spelt = {
+                name: [chunk for each in digits for chunk in each[name].chunks]
+                for name in set(digits[0]).intersection(*digits)
+            }
+            part = Part(whole, {name: pa.chunked_array(each) for name, each in spelt.items()})
+            yield part, as_recorded(self.times(whole), self.machines(whole))
         else:
             yield from ((each, None) for each in chain([first], parts))
 
@@ -198,6 +198,11 @@ class Feeder:
 def later_starts(owners: np.ndarray) -> np.ndarray:
     """Where each recording's windows begin, from the second on."""
     return np.flatnonzero(np.diff(owners)) + 1
+
+
+def _as_spelt(raw: pd.DataFrame, digits: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
+    spelt = {name: pd.arrays.ArrowExtensionArray(cells.cast(DIGITS)) for name, cells in digits.items()}
+    return pd.DataFrame({name: spelt.get(name, cells) for name, cells in raw.items()}, raw.index, copy=False)
 
 
 def _in_parts(table: pd.DataFrame, most: int) -> Iterator[pd.DataFrame]:
