@@ -10,9 +10,9 @@ import uuid
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pandas as pd
 import pytest
 
 from regrow.errors import InputError

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from urllib.parse import unquote
 
 import numpy as np
@@ -84,6 +86,16 @@ def test_a_held_files_commands_can_be_pasted_whatever_its_name(tmp_path):
     promote, update = map(shlex.split, Page(plant.model / "rejected/1/report.html").commands)
     assert update == ["regrow", "update", str(doubted), "--model", str(plant.model)]
     assert regrow(*promote[1:]).status == 0 and plant.status["version"] == 2
+
+
+def test_held_rows_of_a_query_are_not_offered_as_a_file(tmp_path):
+    plant = Plant(tmp_path)
+    plant.train(first_rows())
+    with closing(sqlite3.connect(tmp_path / "plant.db")) as database:
+        rows("gear", 60, 1, label="bearing").to_sql("readings", database, index=False)
+    plant.update(f"sqlite:///{tmp_path}/plant.db", "--query", "SELECT * FROM readings", status=3)
+    (command,) = Page(plant.model / "rejected/1/report.html").commands
+    assert command.startswith("regrow promote 2 ")
 
 
 def test_a_table_with_gaps_and_one_telling_flag(tmp_path):

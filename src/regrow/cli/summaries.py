@@ -19,10 +19,10 @@ SCORES = {
     "interval_coverage": ("intervals cover", ".1%"),
 }
 _ALARMS = {
-    "false_alarm_rate": (".2%", "of the healthy rows"),
-    "false_alarms_per_day": (".3g", "a day in healthy running"),
-    "detection_rate": (".1%", "of the fault rows"),
-    "detection_delay_seconds": (",.0f", "s from a fault's start, as a median"),
+    "false_alarm_rate": "False alarms ring on {:.2%} of the healthy rows.",
+    "false_alarms_per_day": "That is {:.3g} separate alarms a day.",
+    "detection_rate": "The alarm rings on {:.1%} of the fault rows.",
+    "detection_delay_seconds": "Its median delay after a fault begins is {:,.0f} s.",
 }
 
 
@@ -78,11 +78,9 @@ def show_scores(scores: Mapping[str, Any]) -> None:
         return
     say(f"Flagged unknown: {scores['flagged_unknown']:.1%}.")
     if alarms := [
-        f"{scores[name]:{form}} {what}"
-        for name, (form, what) in _ALARMS.items()
-        if scores.get(name) is not None
+        words.format(scores[name]) for name, words in _ALARMS.items() if scores.get(name) is not None
     ]:
-        say(f"Alarms: {'; '.join(alarms)}.")
+        say(" ".join(alarms))
     if scores["unlearned_classes"]:
         known = scores["accuracy_on_known_classes"]
         rest = "" if known is None else f" On the classes it has, accuracy is {known:.2%}."

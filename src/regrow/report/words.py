@@ -201,6 +201,8 @@ def doubted(
             "Otherwise drop them, and send a mended file:"
         )
         command = place.command("withdraw", str(batch.number))
+    elif batch.path and not Path(batch.path).is_absolute():  # a query or a URL, whose secrets are not kept
+        advice = f"{see} If they are wrong, mend them at their source and send them again. If they are right:"
     else:
         advice = f"{see} If they are right after all, {take_in}Otherwise mend them, and run:"
         command = place.command("update", batch.path or f"./{batch.source.name}")
