@@ -5,14 +5,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from regrow.errors import InputError
-from regrow.export import batch, compact, fast
+from regrow.export import batch, compact, fast, lean, tree_operator
 from regrow.export.graph import Graph
 from regrow.export.layout import Voters
 from regrow.forests import traversal
 from regrow.forests.nodes import vote_steps
 from tests.export.random_forests import N_FEATURES, random_trees, random_votes, rows_at_thresholds
 
-encodings = pytest.mark.parametrize("encoding", [fast, compact, batch])
+encodings = pytest.mark.parametrize("encoding", [fast, lean, compact, batch])
 
 
 def voters_of(trees, votes, n_classes):
@@ -25,6 +25,8 @@ def model_of(encoding, trees, votes, n_classes):
     X = graph.input("X", np.float32, ["rows", N_FEATURES])
     shares = encoding.vote_shares(graph, voters_of(trees, votes, n_classes), X)
     graph.output("shares", shares, np.float32, ["rows", n_classes])
+    if "TreeEnsembleRegressor" in {node.op_type for node in graph.proto.node} and encoding is lean:
+        encoding = fast  # too many mixed ballots, and one file cannot have both operators
     graph.output("leaves", encoding.find_leaves(graph, trees, X), np.int64, ["rows", len(trees.starts) - 1])
     return graph.model()
 
@@ -66,12 +68,13 @@ def test_trees_beyond_narrow_integers(run, encoding, size, chain):
     assert_same(run(model_of(encoding, trees, votes, 3), X=X), trees, votes, 3, X)
 
 
-def test_a_forest_spread_over_several_operators(run, monkeypatch):
-    monkeypatch.setattr(fast, "_NODES_AN_OPERATOR", 100)
+@pytest.mark.parametrize("encoding", [fast, lean])
+def test_a_forest_spread_over_several_operators(run, monkeypatch, encoding):
+    monkeypatch.setattr(tree_operator, "_NODES_AN_OPERATOR", 100)
     random = np.random.default_rng(0)
     trees = random_trees(random, [0, 30, 90, 0, 7, 12, 40])
     votes, X = random_votes(random, trees, 3), rows_at_thresholds(random, trees, 300)
-    model = model_of(fast, trees, votes, 3)
+    model = model_of(encoding, trees, votes, 3)
     assert "Sum" in {node.op_type for node in model.graph.node}
     assert_same(run(model, X=X), trees, votes, 3, X)
 
@@ -112,7 +115,7 @@ def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes, m
         assert_same(found, trees, votes, n_classes, X)
 
 
-@pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 43), (compact, 9.5)])
+@pytest.mark.parametrize(("encoding", "most_bytes"), [(fast, 43), (lean, 17), (compact, 9.5)])
 def test_pure_leaves_take_little_room(encoding, most_bytes):
     random = np.random.default_rng(0)
     trees = random_trees(random, [1000] * 20)

@@ -10,7 +10,8 @@ import numpy as np
 
 from regrow.export import fast
 from regrow.export.graph import Graph
-from regrow.export.layout import Voters, list_levels, some_trees, subtree_sizes
+from regrow.export.layout import Voters, list_levels, some_trees, subtree_sizes, tree_of_nodes
+from regrow.export.tree_operator import add_by_leaf
 from regrow.forests.nodes import Trees
 
 _SORTING_TREES = 3
@@ -28,22 +29,19 @@ def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
 
 def _sorted(graph: Graph, trees: Trees, readings: str, compute: Callable[[str], str]) -> str:
     """`compute(readings)`, worked out in the order of the first few trees' leaves."""
-    n_sorting = min(_SORTING_TREES, len(trees.starts) - 1)
-    sorting = _ranked(some_trees(trees, 0, n_sorting))
-    places = (int(sorting.nodes["leaf"].max()) + 1) ** np.arange(n_sorting)[::-1, None]
-    keys = graph.op("MatMul", fast.find_leaves(graph, sorting, readings), places)
-    count = graph.op("Gather", graph.op("Shape", keys), np.array([0]))
-    _, order = graph.op_with_outputs(2, "TopK", keys, count, axis=0)
+    sorting = some_trees(trees, 0, min(_SORTING_TREES, len(trees.starts) - 1))
+    places = _places(sorting)
+    keys = add_by_leaf(graph, sorting, readings, fast.add_trees, np.zeros(len(places), int), places)
+    graph.require(opset=15)
+    _, order = graph.op_with_outputs(2, "TopK", keys, graph.op("Shape", keys, end=1), axis=0)
     result = compute(graph.op("GatherND", readings, order))
     return graph.op("ScatterND", result, order, result)
 
 
-def _ranked(trees: Trees) -> Trees:
-    """Each tree with its leaves numbered from left to right, so that near numbers mean like rows."""
-    sizes = subtree_sizes(trees)
+def _places(trees: Trees) -> np.ndarray:
+    """Each leaf's rank from left to right, as a digit: the first tree's leads, and the next breaks its ties."""
+    sizes, tree = subtree_sizes(trees), tree_of_nodes(trees)
     ranks = np.zeros_like(sizes)
     for parents, left in list_levels(trees):
         ranks[left], ranks[left + 1] = ranks[parents], ranks[parents] + sizes[left]
-    nodes = trees.nodes.copy()
-    nodes["leaf"] = np.where(nodes["leaf"] < 0, -1, ranks)
-    return Trees(nodes, trees.starts)
+    return (ranks / sizes[trees.starts[:-1]].cumprod(dtype=float)[tree])[trees.nodes["leaf"] >= 0]

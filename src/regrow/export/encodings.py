@@ -3,9 +3,9 @@
 from types import ModuleType
 
 from regrow.errors import InputError
-from regrow.export import batch, compact, fast
+from regrow.export import batch, compact, fast, lean
 
-_ENCODINGS = {"fast": fast, "compact": compact, "batch": batch}
+_ENCODINGS = {"lean": lean, "fast": fast, "compact": compact, "batch": batch}
 
 
 def encoding(profile: str) -> ModuleType:

@@ -1,60 +1,26 @@
-"""The fast profile: onnxruntime's own tree operator, given as little to load and to read as it accepts."""
-
-from itertools import pairwise
+"""The fast profile: onnxruntime's older tree operator, given as little to load and to read as it accepts."""
 
 import numpy as np
 from onnx import numpy_helper
 
+from regrow.export import tree_operator
 from regrow.export.graph import ML, Graph
-from regrow.export.layout import (
-    Voters,
-    leaf_numbers,
-    list_splits,
-    share_votes,
-    some_trees,
-    subtree_sizes,
-    tree_of_nodes,
-)
+from regrow.export.layout import Voters, list_splits, tree_of_nodes
 from regrow.forests.nodes import Trees, Votes
-
-# The operator runs every tree on a few rows at a time, so a larger forest would keep leaving the cache.
-_NODES_AN_OPERATOR = 250_000
 
 
 def vote_shares(graph: Graph, voters: Voters, readings: str) -> str:
     """Each class's share of the votes, as float32 [rows, classes]."""
-    trees = _likelier_side_second(voters)
-    mirrored = graph.op("Concat", readings, graph.op("Neg", readings), axis=1)
-
-    def count(group: Trees, aggregate: str) -> str:
-        return _ensemble(
-            graph, group, *share_votes(group, voters.votes), mirrored, voters.n_classes, aggregate
-        )
-
-    n_trees = len(trees.starts) - 1
-    n_groups = min(len(trees.nodes) // _NODES_AN_OPERATOR + 1, n_trees)
-    if n_groups == 1:
-        return count(trees, "AVERAGE")
-    bounds = np.linspace(0, n_trees, n_groups + 1).astype(int)
-    totals = [count(some_trees(trees, first, end), "SUM") for first, end in pairwise(bounds)]
-    return graph.op("Div", graph.op("Sum", *totals), np.float32(n_trees))
+    return tree_operator.vote_shares(graph, voters, readings, add_trees, shares_leaves=True)
 
 
 def find_leaves(graph: Graph, trees: Trees, readings: str) -> str:
     """The leaf number that each row reaches, as int64 [rows, trees]."""
-    leaves = leaf_numbers(trees)
-    is_leaf = leaves >= 0
-    ballots = np.where(is_leaf, np.cumsum(is_leaf) - 1, -1)
-    # Each tree has an output column of its own, and a leaf votes there with its number as the weight.
-    weights = leaves[is_leaf].astype(np.float32)
-    votes = Votes(np.arange(len(weights) + 1), tree_of_nodes(trees)[is_leaf], weights)
-    return graph.cast(
-        _ensemble(graph, trees, ballots, votes, readings, len(trees.starts) - 1, "SUM"), np.int64
-    )
+    return tree_operator.find_leaves(graph, trees, readings, add_trees)
 
 
-def _ensemble(
-    graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int, aggregate: str
+def add_trees(
+    graph: Graph, trees: Trees, ballots: np.ndarray, votes: Votes, readings: str, width: int, mean: bool
 ) -> str:
     """The tree operator: the regressor even for classes, as the classifier mishandles one or two of them."""
     splits = list_splits(trees)
@@ -76,7 +42,7 @@ def _ensemble(
         readings,
         domain=ML,
         n_targets=width,
-        aggregate_function=aggregate,
+        aggregate_function="AVERAGE" if mean else "SUM",
         nodes_treeids=tree[listed],
         nodes_nodeids=ids[listed],
         nodes_modes=np.where(ballots[listed] < 0, b"BRANCH_LEQ", b"LEAF"),
@@ -116,22 +82,3 @@ def _list_votes(leaves: np.ndarray, ballots: np.ndarray, votes: Votes) -> tuple[
     first, counts = votes.starts[ballots[leaves]], np.diff(votes.starts)[ballots[leaves]]
     before = np.cumsum(counts) - counts
     return np.repeat(leaves, counts), np.arange(counts.sum()) + np.repeat(first - before, counts)
-
-
-def _likelier_side_second(voters: Voters) -> Trees:
-    """The same forest for readings followed by their negatives, with the likelier child on the false branch.
-
-    onnxruntime stores that branch next to its parent. But a leaf beside a split always goes on the true
-    branch, where it can be shared.
-    """
-    trees = voters.trees
-    rows, splits = subtree_sizes(trees, voters.leaf_rows), list_splits(trees)
-    claims = rows + rows.max() * (trees.nodes["leaf"] < 0)
-    swap = claims[splits.left] > claims[splits.right]
-    node, left, right = splits.node[swap], splits.left[swap], splits.right[swap]
-    nodes = trees.nodes.copy()
-    # x > t exactly when -x <= the float32 just below -t.
-    nodes["feature"][node] += voters.n_features
-    nodes["threshold"][node] = np.nextafter(-splits.threshold[swap], np.float32(-np.inf))
-    nodes[left], nodes[right] = nodes[right], nodes[left]
-    return Trees(nodes, trees.starts)

@@ -62,9 +62,9 @@ class Graph:
     def name(self) -> str:
         return next(self._names)
 
-    def require(self, opset: int) -> None:
+    def require(self, opset: int = 0, ml: int = 0) -> None:
         """Allow operators of a later opset. Up to 17, all of opset 13 is still written the same way."""
-        self.opsets[""] = max(self.opsets[""], opset)
+        self.opsets.update({"": max(self.opsets[""], opset), ML: max(self.opsets[ML], ml)})
 
     def subgraph(self) -> "Graph":
         """A body for Loop, Scan or If, which can use this graph's values by name."""
@@ -144,6 +144,5 @@ class Graph:
         if self.proto.ByteSize() > MAX_BYTES:
             raise EncodeError
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
-        return helper.make_model(
-            self.proto, ir_version=self.ir_version, opset_imports=opsets, producer_name="regrow"
-        )
+        ir_version = max(self.ir_version, helper.find_min_ir_version_for(opsets))
+        return helper.make_model(self.proto, ir_version=ir_version, opset_imports=opsets, producer_name="regrow")

@@ -76,16 +76,21 @@ def leaf_numbers(trees: Trees) -> np.ndarray:
 
 
 def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
-    """Each node's ballot (-1 at a split) and the ballots' votes. Pure leaves of a class share one ballot."""
-    leaves = leaf_numbers(trees)
-    n_classes = votes.classes.max() + 1
-    counts = np.diff(votes.starts)
-    mixed = counts > 1
-    ballots = np.where(mixed, n_classes + np.cumsum(mixed) - 1, votes.classes[votes.starts[:-1]])
-    in_mixed = np.repeat(mixed, counts)
-    shared = Votes(
-        np.r_[np.arange(n_classes + 1), n_classes + np.cumsum(counts[mixed])],
-        np.r_[np.arange(n_classes), votes.classes[in_mixed]],
-        np.r_[np.ones(n_classes, np.float32), votes.weights[in_mixed]],
-    )
-    return np.where(leaves < 0, -1, ballots[leaves]), shared
+    """Each node's ballot (-1 at a split) and the ballots' votes. Leaves that vote alike share one ballot.
+
+    The first ballots are those of pure leaves, one for each class.
+    """
+    leaves, cast = leaf_numbers(trees), votes.weights > 0
+    starts = np.append(0, cast.cumsum())[votes.starts]
+    classes, weights, sizes = votes.classes[cast], votes.weights[cast], np.diff(starts)
+    ballots, pure = classes[starts[:-1]], np.arange(classes.max() + 1)
+    parts = [(np.ones_like(pure), pure, np.ones(len(pure), np.float32))]
+    for size in np.flatnonzero(np.bincount(sizes)[2:]) + 2:
+        mixed = np.flatnonzero(sizes == size)
+        entries = starts[mixed, None] + np.arange(size)
+        spelt = np.c_[classes[entries], weights[entries].view(np.int32)]
+        _, first, kind = np.unique(spelt.view(f"V{spelt[0].nbytes}"), return_index=True, return_inverse=True)
+        ballots[mixed] = sum(len(each[0]) for each in parts) + kind.ravel()
+        parts.append((np.full(len(first), size), classes[entries[first]].ravel(), weights[entries[first]].ravel()))
+    sizes, classes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return np.where(leaves < 0, -1, ballots[leaves]), Votes(np.append(0, sizes.cumsum()), classes, weights)

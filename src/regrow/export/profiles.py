@@ -12,6 +12,7 @@ class Profile(NamedTuple):
 
 
 PROFILES = {
+    "lean": Profile("1.21", "nearly as quick as fast, in under half the file"),
     "fast": Profile("1.16", "the quickest single rows"),
     "compact": Profile("1.16", "the smallest file, least memory and quickest load"),
     "batch": Profile("1.16", "the quickest batches"),
@@ -20,10 +21,10 @@ DEFAULT = "fast"
 
 
 def profiles_for(runtime: str) -> list[str]:
-    """The profiles that load on this version of onnxruntime, the default first.
+    """The profiles that load on this version of onnxruntime, in the order that the pipeline tries them.
 
-    >>> profiles_for("1.16.3"), profiles_for("1.9")
-    (['fast', 'compact', 'batch'], [])
+    >>> profiles_for("1.16.3"), profiles_for("1.21")[0], profiles_for("1.9")
+    (['fast', 'compact', 'batch'], 'lean', [])
     """
     version = _version(runtime)
     return [name for name, profile in PROFILES.items() if _version(profile.minimum_runtime) <= version]
