@@ -100,10 +100,13 @@ def attempt(
         model = steps.increment(dataset, replayed)
         trial = steps.gate(snapshot, steps.export(dataset, model), before, arrivals)
     forgot = bool(trial and trial.verdict.cause == Cause.FORGETTING)
-    if not trial or forgot or steps.lacks_relations(dataset, model, snapshot.published):
+    unfit = not trial or forgot or trial.verdict.cause == Cause.OVER_BUDGET
+    if not trial or unfit or steps.lacks_relations(dataset, model, snapshot.published):
         model = steps.train(dataset, *steps.select(dataset, snapshot.settings, snapshot.published))
-        in_full = steps.gate(snapshot, steps.export(dataset, model), before, arrivals, forgot)
-        trial = trial if trial and not forgot and in_full.verdict.cause else in_full
+        if (candidate := steps.export(dataset, model)).load > 1:
+            candidate = steps.shrink(candidate, snapshot.published)
+        in_full = steps.gate(snapshot, candidate, before, arrivals, forgot)
+        trial = trial if trial and not unfit and in_full.verdict.cause else in_full
     if (trial.verdict.cause or snapshot.settings.approval) and not overruled:
         return steps.hold(snapshot, rows, trial)
     return steps.publish(snapshot, accepted, rows, trial, overruled)

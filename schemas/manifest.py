@@ -2,13 +2,25 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import BaseModel, Field, field_serializer
 
 from regrow.schemas.facts import Answering, Columns, Inputs, Waveform, Window
 from regrow.schemas.settings import Recipe
 from regrow.schemas.verdict import Gate, Interval, Score
 
 Method = Literal["increment", "full training"]
+BRIEF = "version", "kind", "input_type", "features", "labels", "novelty_threshold", "history", "window"
+
+
+class Shrunk(BaseModel):
+    """How a model was cut down to fit the device."""
+
+    budget: dict[str, Any]  # the device settings that called for it
+    trees: int
+    leaves: int  # the most that a tree may have
+    parameters: dict[str, Any] = {}  # the forest's others, in place of those that training chose
+    dropped: list[str] = []  # inputs
+    chosen_on: int = 0  # how many rows there were
 
 
 class Manifest(Inputs):
@@ -40,7 +52,21 @@ class Manifest(Inputs):
     columns: Columns
     forest: dict[str, Any]  # the parameters that training chose
     chosen_on: int = 0  # how many rows there were then
+    shrunk: Shrunk | None = None
     checksum: str = ""  # of model.onnx, whose own copy of the manifest leaves out this and the monitor
+
+    @property
+    def trees(self) -> int:
+        """Those that are shipped."""
+        return self.shrunk.trees if self.shrunk else self.settings.n_estimators
+
+    def for_the_file(self, brief: bool) -> str:
+        """A `brief` copy has only what it takes to call the file and read its answers."""
+        if not brief:
+            return self.model_dump_json(exclude={"checksum": True, "answering": {"monitor"}})
+        wanted: Any = dict.fromkeys(BRIEF, True)
+        wanted |= {name: {"__all__": {"name"}} for name in ("numeric_inputs", "text_inputs")}
+        return self.model_dump_json(include=wanted | {"signal": set(Waveform.model_fields) - {"features"}})
 
     @field_serializer("settings")
     def _without_unset(self, settings: Recipe) -> dict[str, Any]:

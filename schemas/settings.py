@@ -77,6 +77,7 @@ class ForestSettings(Section):
 
     n_estimators: Count = setting(100, "Trees in the forest.")
     max_depth: Count | None = setting(None, "The deepest a tree may grow.")
+    max_leaf_nodes: Annotated[int, Field(ge=2)] | None = setting(None, "The most leaves that a tree may have.")
     min_samples_leaf: Count | None = setting(None, "The fewest rows in a leaf. Unset, it is chosen.")
     max_features: Count | Share | Literal["sqrt", "log2"] | None = setting(
         None, "Features tried at a split. Unset, it is chosen on out-of-bag error."
@@ -97,7 +98,7 @@ class ForestSettings(Section):
     features_per_tree: Count | Share | None = setting(None, "id3: the columns that each tree may use.")
     max_samples: Count | Share | None = setting(None, "id3: the size of each tree's bootstrap sample.")
     voting: Literal["soft", "hard"] | None = setting(
-        None, 'id3: "soft" averages shares; "hard" counts winners.'
+        None, 'extra-trees and id3: "soft" averages shares; "hard" counts winners.'
     )
     threshold_splits: bool | None = setting(None, "id3: false bins continuous columns instead.")
     leaf_model: Literal["ridge", "linear", "mlp", "gaussian-process", "neighbours"] | None = setting(
@@ -142,6 +143,11 @@ class DeviceSettings(Section):
     max_latency_ms: Positive | None = setting(None, "Budget for one row on one thread of this machine.")
     ship_to: str | None = setting(None, "A folder or fsspec URL that gets every publish and rollback.")
     name: str | None = setting(None, "The model's name there. Unset, the model folder's name.")
+
+    @property
+    def budget(self) -> dict[str, Any]:
+        """All that decides how large a model may be."""
+        return self.model_dump(exclude={"ship_to", "name"}, exclude_none=True)
 
     @property
     def has_budget(self) -> bool:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
-from regrow.rules.folds import UNSET, apart_by_windows, assign_folds, left_out, recordings, shows_order
+from regrow.rules.folds import FOLDS_THAT_JUDGE_A_CHOICE, UNSET, apart_by_windows, assign_folds, left_out, recordings, shows_order
 from regrow.rules.hashing import mixed
 from regrow.schemas.dataset import NO_FOLD, Dataset
 from regrow.schemas.facts import Columns, Window
@@ -18,8 +18,6 @@ from regrow.tasks.stored_rows import readings, series, span_for, with_past, with
 
 _RARE_COINCIDENCE = 1e-3
 _MOST_TWINS = 0.1  # of a class; more equal rows than this are a state that recurs, such as standing idle
-# With `eliminate`, these folds have no say in the choice of columns, and they alone give evidence.
-FOLDS_THAT_JUDGE_ELIMINATION = 2
 
 
 @task(name="Cutting the folds")
@@ -116,7 +114,7 @@ def _folds(
 def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:
     """A holdout file judges the classes that it has. Past the cap, the same rows are chosen every time."""
     settings = snapshot.settings
-    folds = min(FOLDS_THAT_JUDGE_ELIMINATION, settings.folds - 1) if settings.eliminate else settings.folds
+    folds = min(FOLDS_THAT_JUDGE_A_CHOICE, settings.folds - 1) if settings.eliminate else settings.folds
     supplied = rows["label"].isin(rows.loc[~rows["trains"], "label"].unique())
     eligible = ~rows["trains"] | (rows["fold"].between(0, folds - 1) & ~supplied)
     cap = settings.holdout_max_per_class * kind_of(settings).evidence_factor

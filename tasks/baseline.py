@@ -14,6 +14,7 @@ from regrow.schemas.dataset import Dataset, Evidence
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, ROWS, VersionRows, for_rows, read_evidence
 from regrow.tasks.assemble import assemble
+from regrow.tasks.shrink import trained_as
 from regrow.tasks.step import task
 from regrow.tasks.stored_rows import readings, with_past
 from regrow.tasks.train import select, train
@@ -102,7 +103,8 @@ def _refit(snapshot: Snapshot, kept: pd.Series | None) -> Baseline:
     normal = normal if healthy_label(published.labels, normal) else None
     then = replace(then, settings=then.settings.model_copy(update={"normal": normal}))
     dataset = assemble(then, published.columns, kept, VersionRows.read(snapshot.read(ROWS)).accepted)
-    model = train(dataset, *select(dataset, then.settings, published))
+    model, examples = select(dataset, then.settings, published)
+    model = trained_as(dataset, model, published.shrunk) if published.shrunk else train(dataset, model, examples)
     evidence = replace(model.evidence, answers=model.kind.stored(None, model.evidence, []))
     return Baseline(dataset.training.rows["fold"], _renamed(snapshot, evidence))
 

@@ -7,7 +7,7 @@ from regrow.preprocessing.names import check_rename
 from regrow.schemas.facts import Waveform
 from regrow.schemas.settings import Roles, SignalSettings
 from regrow.store.snapshot import Snapshot
-from regrow.tasks.export import device_profiles
+from regrow.tasks.device import device_profiles
 from regrow.wording import listed
 
 

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from regrow.forests.folds import Folds
+from regrow.forests.detail import FINE, USUAL, Detail
 from regrow.kinds.base import Examples, Kind
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.labels import healthy_label
 from regrow.rules.chance import stretches
-from regrow.rules.folds import has_one_group
+from regrow.rules.folds import FOLDS_THAT_JUDGE_A_CHOICE, has_one_group
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.schemas.facts import Answering
-from regrow.schemas.manifest import Manifest, Method
+from regrow.schemas.manifest import Manifest, Method, Shrunk
 from regrow.schemas.settings import Recipe, Settings
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
@@ -23,6 +24,8 @@ from regrow.store.versions import pack, unpack
 
 _STAGES = "stages"  # among the forest's arrays
 _JUDGES_A_FOLD = 10  # fewer trees than this say little of a forest, unless it is itself as small
+_JUDGES_WHEN_SHRUNK = 20  # its trees are cheap, and its cost should be measured with as many as a full forest's
+_NODES_A_NOVELTY_NUMBER = 6  # in a shrunk model; about a tenth of the file
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,38 @@ class Model:
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     diagnosis: str = ""
+    shrunk: Shrunk | None = None
 
     @property
     def kind(self) -> Kind:
         return kind_of(self.settings)
 
     @property
+    def trees(self) -> int:
+        return self.shrunk.trees if self.shrunk else self.settings.n_estimators
+
+    @property
     def shipped(self) -> Any:
-        return self.forest.first_trees(self.settings.n_estimators)
+        return self.forest.first_trees(self.trees)
+
+    @property
+    def novelty_detail(self) -> Detail:
+        if not self.shrunk:
+            return USUAL if self.settings.device.has_budget else FINE
+        return USUAL._replace(nodes_a_number=_NODES_A_NOVELTY_NUMBER * self.forest.n_estimators // self.trees)
+
+    def unfitted(self, trees: int | None = None) -> Any:
+        """By default, a forest too small to judge itself has more trees, which are not shipped."""
+        settings, judges = self.settings, _JUDGES_WHEN_SHRUNK if self.shrunk else _JUDGES_A_FOLD
+        trees = trees or max(self.trees, settings.folds * min(self.trees, judges))
+        parameters = _parameters(self.chosen, self.shrunk)
+        return new_forest(settings, self.chain, n_jobs=settings.n_jobs, n_estimators=trees, **parameters)
+
+    def evidence_rows(self, dataset: Dataset) -> Examples:
+        """Rows that had a say in the choice of inputs would flatter it."""
+        rows, chose = dataset.rows, bool(self.shrunk and self.shrunk.dropped)
+        judging = rows["is_evidence"] & ~(had_a_say(dataset) & chose)
+        return self.to_judge_by(dataset.where(judging))
 
     def examples(self, dataset: Dataset) -> Examples:
         return self._examples(dataset, self.chain.transform(dataset.sent))
@@ -65,7 +92,8 @@ class Model:
 
     def judged_on(self, examples: Examples, dataset: Dataset | None = None) -> Self:
         """Calibrated, and with its evidence. Given the whole `dataset`, it also gets its monitor."""
-        rows, settings, monitor = examples.rows, self.settings, None
+        rows, monitor = examples.rows, None
+        settings = self.settings.model_copy(update={"n_estimators": self.trees})
         if dataset:
             monitor, alarms = self.kind.monitor(dataset, self.chain.inputs, self.labels, settings)
         answers, answering = self.kind.judge(self.forest, examples, self.labels, settings, bool(monitor))
@@ -80,7 +108,7 @@ class Model:
         )
         is_grouped = (settings.group or settings.signal.column) and not settings.lags
         lone = rows.loc[alone, "label"].unique() if is_grouped else []
-        voters = trees_to_grow(settings) // settings.folds if (rows["fold"] >= 0).any() else 0
+        voters = self.forest.n_estimators // settings.folds if (rows["fold"] >= 0).any() else 0
         evidence = Evidence(
             answers.assign(fold=rows["fold"], stretch=runs),
             self.labels,
@@ -117,9 +145,13 @@ def folds_of(dataset: Dataset) -> Folds:
     return Folds(dataset.folds, dataset.rows["left_out"].to_numpy())
 
 
-def trees_to_grow(settings: Settings) -> int:
-    """A forest too small to judge itself is judged by more trees, which are not shipped."""
-    return max(settings.n_estimators, settings.folds * min(settings.n_estimators, _JUDGES_A_FOLD))
+def had_a_say(dataset: Dataset) -> pd.Series:
+    """The rows on which inputs are chosen."""
+    return dataset.rows["fold"] >= min(FOLDS_THAT_JUDGE_A_CHOICE, dataset.folds - 1)
+
+
+def _parameters(chosen: dict[str, Any], shrunk: Shrunk | None) -> dict[str, Any]:
+    return chosen | ({"max_leaf_nodes": shrunk.leaves, **shrunk.parameters} if shrunk else {})
 
 
 def new_forest(recipe: Recipe, chain: Chain, **parameters: Any) -> Any:
@@ -137,5 +169,6 @@ def stored_model(manifest: Manifest, content: bytes, n_jobs: int) -> tuple[Chain
     """From the version's forest file, with the trees that only judge."""
     arrays = unpack(content)
     chain = Chain.of(manifest, arrays[_STAGES].tobytes().decode() if _STAGES in arrays else "{}")
-    forest = new_forest(manifest.settings, chain, n_jobs=n_jobs, **manifest.forest).restore(arrays)
+    parameters = _parameters(manifest.forest, manifest.shrunk)
+    forest = new_forest(manifest.settings, chain, n_jobs=n_jobs, **parameters).restore(arrays)
     return chain, forest.set_params(n_estimators=len(forest.trees_.starts) - 1)

@@ -19,6 +19,8 @@ from regrow.stages.lags import column_behind
 from regrow.store.change import Change
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import EVIDENCE, FOREST, FROM_FEATURES, ROWS, VersionRows, evidence_file, pack
+from regrow.tasks.device import has_brief_manifest
+from regrow.tasks.export import Candidate
 from regrow.tasks.gate import Trial
 from regrow.tasks.model import forest_file
 from regrow.tasks.queue import corrections, is_retry
@@ -40,7 +42,7 @@ def publish(
         )
     after = snapshot.after(accepted)
     manifest = _manifest(after, trial, overruled)
-    path, content = snapshot.folder.version_path(manifest.version), _stamped(candidate.onnx, manifest)
+    path, content = snapshot.folder.version_path(manifest.version), _stamped(candidate, manifest)
     manifest.checksum = checksum(content)
     place = words.Place(
         snapshot.folder.path, snapshot.shown(path), snapshot.published, bool(snapshot.scratch)
@@ -135,13 +137,12 @@ def _manifest(snapshot: Snapshot, trial: Trial, overruled: str | None) -> Manife
         ),
         forest=model.chosen,
         chosen_on=model.chosen_on,
+        shrunk=model.shrunk,
     )
 
 
-def _stamped(model: bytes, manifest: Manifest) -> bytes:
+def _stamped(candidate: Candidate, manifest: Manifest) -> bytes:
     """Protobuf merges messages that are put end to end, so the judged graph is not rewritten."""
-    entry = onnx.StringStringEntryProto(
-        key="regrow.manifest",
-        value=manifest.model_dump_json(exclude={"checksum": True, "answering": {"monitor"}}),
-    )
-    return model + onnx.ModelProto(metadata_props=[entry]).SerializeToString()
+    brief = has_brief_manifest(candidate.model, candidate.dataset)
+    entry = onnx.StringStringEntryProto(key="regrow.manifest", value=manifest.for_the_file(brief))
+    return candidate.onnx + onnx.ModelProto(metadata_props=[entry]).SerializeToString()

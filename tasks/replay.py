@@ -21,6 +21,8 @@ def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
         return None
     if (published.settings, published.folds) != (settings.recipe, dataset.folds):
         return None
+    if published.shrunk and published.shrunk.budget != settings.device.budget:
+        return None
     stored, folds = VersionRows.read(snapshot.read(ROWS)), dataset.training.rows["fold"]
     if not (
         np.isin(stored.accepted, dataset.rows.index).all()
@@ -32,7 +34,7 @@ def replay(snapshot: Snapshot, dataset: Dataset) -> Model | None:
     model = Model(
         settings, chain, forest, published.labels, "increment", stored.trained, chosen, published.chosen_on
     )
-    return replace(model, answering=published.answering)
+    return replace(model, answering=published.answering, shrunk=published.shrunk)
 
 
 @task(name="Growing the forest")
@@ -48,6 +50,6 @@ def increment(dataset: Dataset, model: Model) -> Model:
     )
     if len(fresh.rows):
         X, y, _ = model.to_learn_from(fresh)
-        model.forest.fine_novelty = not model.settings.device.has_budget
+        model.forest.novelty_detail = model.novelty_detail
         model.forest.partial_fit(X, y, folds=folds_of(fresh))
-    return model.judged_on(model.to_judge_by(dataset.where(dataset.rows["is_evidence"])), dataset)
+    return model.judged_on(model.evidence_rows(dataset), dataset)

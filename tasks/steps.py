@@ -12,6 +12,7 @@ from regrow.tasks.replay import increment, replay
 from regrow.tasks.choose import lacks_relations
 from regrow.tasks.train import select, train
 from regrow.tasks.export import export
+from regrow.tasks.shrink import shrink
 from regrow.tasks.gate import gate
 from regrow.tasks.hold import hold, hold_unusable
 from regrow.tasks.publish import publish

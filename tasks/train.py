@@ -17,12 +17,12 @@ from regrow.signals.features import families, features_of
 from regrow.stages.base import Training
 from regrow.stages.chain import Chain
 from regrow.tasks.choose import choose_relations, unhelpful_features
-from regrow.tasks.model import Model, folds_of, new_forest, training_of, trees_to_grow
+from regrow.tasks.model import Model, folds_of, new_forest, training_of
 from regrow.tasks.step import task
 from regrow.wording import listed
 
 _SCREENED_ROWS = 5000
-_GROWTH_THAT_REOPENS_A_CHOICE = 1.5
+GROWTH_THAT_REOPENS_A_CHOICE = 1.5
 
 
 @task(name="Choosing features")
@@ -40,7 +40,7 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
         published
         and len(published.labels) != 1
         and set(changed) <= {"random_state", *AlarmSettings.model_fields}
-        and len(ids) < _GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
+        and len(ids) < GROWTH_THAT_REOPENS_A_CHOICE * chosen_on
     )
     settled = stands and set(labels) <= set(known)  # a new class may need other features
     if dataset.signal:
@@ -58,11 +58,8 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
         model = replace(model, chosen=model.chosen | ({"relations": list(parts)} if parts else {}))
     if changed:
         model = _noting(model, f"The setting {listed(changed)} has changed, which calls for a full retrain.")
-    forest = new_forest(
-        settings, model.chain, n_jobs=settings.n_jobs, n_estimators=trees_to_grow(settings), **model.chosen
-    )
     leaks = () if published else _leaks(model, training, how.targets)
-    return _noting(replace(model, forest=forest), *leaks), examples
+    return _noting(model, *leaks), examples
 
 
 def _noting(model: Model, *notices: str) -> Model:
@@ -152,9 +149,15 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
 
 @task(name="Training")
 def train(dataset: Dataset, model: Model, examples: Examples) -> Model:
-    model.forest.fine_novelty = not model.settings.device.has_budget
-    model.forest.fit(examples.X, examples.y, folds=folds_of(dataset.training))
-    evidence = model.to_judge_by(dataset.where(dataset.rows["is_evidence"]))
+    model = grown(dataset, model, examples)
+    evidence = model.evidence_rows(dataset)
     review = model.kind.review(model.forest, examples, evidence, model.chain.sources)
     model = replace(model, chosen=model.chosen | review.chosen, diagnosis=review.diagnosis)
     return _noting(model, *review.notices).judged_on(evidence, dataset)
+
+
+def grown(dataset: Dataset, model: Model, examples: Examples, trees: int | None = None) -> Model:
+    model = replace(model, forest=model.unfitted(trees))
+    model.forest.novelty_detail = model.novelty_detail
+    model.forest.fit(examples.X, examples.y, folds=folds_of(dataset.training))
+    return model

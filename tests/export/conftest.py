@@ -1,11 +1,15 @@
 import json
 import os
 import subprocess
+from functools import cache
 
 import numpy as np
 import onnx
 import pytest
 
+from regrow.export.graph import ML
+from regrow.export.packing import packed
+from regrow.export.profiles import profiles_for
 from regrow.export.runtime import open_session
 
 RUNTIMES = [path for path in os.environ.get("REGROW_RUNTIMES", "").split(os.pathsep) if path]
@@ -20,6 +24,12 @@ def pack(array):
     return array.tolist(), str(array.dtype), array.shape
 json.dump([run(feed) for feed in json.load(sys.stdin)], sys.stdout)
 """
+
+
+@cache
+def runtime_of(python):
+    script = "from importlib.metadata import version; print(version('onnxruntime'))"
+    return subprocess.check_output([python, "-c", script], text=True).strip()
 
 
 @pytest.fixture(params=RUNTIMES or [None], ids=lambda path: path or "none")
@@ -45,11 +55,14 @@ def run_elsewhere(other_python, tmp_path):
     """Give a model's outputs by name for each feed, on another onnxruntime."""
 
     def run(model, feeds):
-        onnx.save(model, tmp_path / "model.onnx")
-        packed = [{name: (a.tolist(), str(a.dtype), a.shape) for name, a in feed.items()} for feed in feeds]
+        is_lean = any((each.domain, each.version) == (ML, 5) for each in model.opset_import)
+        if is_lean and "lean" not in profiles_for(runtime_of(other_python)):
+            pytest.skip("the runtime is older than the profile")
+        (tmp_path / "model.onnx").write_bytes(packed(model))
+        sent = [{name: (a.tolist(), str(a.dtype), a.shape) for name, a in feed.items()} for feed in feeds]
         command = [other_python, "-c", RUN_ELSEWHERE, tmp_path / "model.onnx"]
         done = subprocess.run(
-            command, input=json.dumps(packed), stdout=subprocess.PIPE, text=True, check=True
+            command, input=json.dumps(sent), stdout=subprocess.PIPE, text=True, check=True
         )
         return [
             {name: np.array(values, dtype).reshape(shape) for name, (values, dtype, shape) in outputs.items()}

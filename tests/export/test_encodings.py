@@ -1,15 +1,17 @@
 """Each encoding against the estimators' own traversal, and the facts about onnxruntime that they rest on."""
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
 from regrow.errors import InputError
 from regrow.export import batch, compact, fast, lean, tree_operator
 from regrow.export.graph import Graph
-from regrow.export.layout import Voters
+from regrow.export.layout import Voters, share_votes
+from regrow.export.packing import packed
 from regrow.forests import traversal
-from regrow.forests.nodes import vote_steps
+from regrow.forests.nodes import Votes, vote_steps
 from tests.export.random_forests import N_FEATURES, random_trees, random_votes, rows_at_thresholds
 
 encodings = pytest.mark.parametrize("encoding", [fast, lean, compact, batch])
@@ -130,3 +132,21 @@ def test_leaf_numbers_that_float32_cannot_hold_are_refused(encoding):
     trees.nodes["leaf"][1] = 2**24 + 1
     with pytest.raises(InputError, match="fewer trees"):
         encoding.find_leaves(Graph(), trees, "X")
+
+
+def test_packing_makes_a_smaller_file_of_the_same_model():
+    random = np.random.default_rng(0)
+    trees = random_trees(random, [1000] * 5)
+    model = model_of(lean, trees, random_votes(random, trees, 5, mixed_share=0), 5)
+    assert onnx.load_from_string(packed(model)) == model
+    assert len(packed(model)) < 0.8 * model.ByteSize()
+
+
+def test_leaves_that_vote_alike_share_a_ballot_and_a_vote_of_nothing_is_left_out():
+    trees = random_trees(np.random.default_rng(0), [3])
+    weights = np.array([0.25, 0.75, 0, 1, 0.25, 0.75, 0.5, 0.5], np.float32)
+    ballots, shared = share_votes(trees, Votes(np.arange(0, 9, 2), np.resize(np.int32([0, 1]), 8), weights))
+    by_leaf = ballots[trees.nodes["leaf"].argsort()][-4:]
+    assert by_leaf[0] == by_leaf[2] != by_leaf[3]
+    assert by_leaf[1] == 1
+    assert np.diff(shared.starts).tolist() == [1, 1, 2, 2]

@@ -12,10 +12,15 @@ from regrow.export.runtime import measure
 from tests.export.random_forests import N_FEATURES, random_trees, rows_at_thresholds
 
 
-@pytest.mark.parametrize("runtime", ["1.16", "1.16.3", "1.21.0", "1.100", "2.0"])
-def test_supported_runtimes_get_the_default_first(runtime):
+@pytest.mark.parametrize("runtime", ["1.16", "1.16.3", "1.20.1"])
+def test_the_oldest_runtimes_get_the_default_first(runtime):
     assert profiles_for(runtime)[0] == DEFAULT
-    assert set(profiles_for(runtime)) == set(PROFILES)
+    assert set(profiles_for(runtime)) == set(PROFILES) - {"lean"}
+
+
+@pytest.mark.parametrize("runtime", ["1.21.0", "1.100", "2.0"])
+def test_newer_runtimes_get_the_newer_operator_first(runtime):
+    assert profiles_for(runtime) == ["lean", *profiles_for("1.16")]
 
 
 @pytest.mark.parametrize("runtime", ["1.15.1", "1.9", "0.20"])

@@ -139,19 +139,6 @@ def test_unknown_readings_are_flagged_at_about_the_set_rate(plant):
     assert plant.predict(rows("normal", 3).assign(s5=[1e6, -1e300, np.inf]))["unknown"].all()
 
 
-def test_budgets_choose_the_profile_or_name_a_tree_count(plant):
-    overlapping = first_rows(400).assign(s0=lambda table: table.s0 % 7, s1=lambda table: table.s1 % 7)
-    plant.train(overlapping)
-    size = len(plant.folder.read("model.onnx")) / 1e6
-    plant.run("train", "--set", f"device.max_size_mb={size * 0.7}", "--set", "device.max_latency_ms=1000")
-    assert plant.manifest.profile == "compact"
-    assert len(plant.folder.read("model.onnx")) / 1e6 <= plant.gate("device size").after <= size * 0.7
-    budget = f"device.max_size_mb={plant.gate('device size').after * 0.8}"
-    trees = plant.run("train", "--set", budget, status=3).out.split("set n_estimators = ")[1].split(".")[0]
-    fewer = plant.run("train", "--set", budget, "--set", f"n_estimators={trees}", status=None)
-    assert re.search(r"device size .* pass ", fewer.out)
-
-
 def test_a_good_row_in_another_file_does_not_carry_mislabelled_ones_in(trained):
     trained.update(rows("gear", 1, seed=1), rows("gear", 9, seed=2, label="bearing"), status=3)
     assert trained.counts("accepted", "held") == (451, 9)

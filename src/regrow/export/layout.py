@@ -80,9 +80,8 @@ def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
 
     The first ballots are those of pure leaves, one for each class.
     """
-    leaves, cast = leaf_numbers(trees), votes.weights > 0
-    starts = np.append(0, cast.cumsum())[votes.starts]
-    classes, weights, sizes = votes.classes[cast], votes.weights[cast], np.diff(starts)
+    leaves, (starts, classes, weights) = leaf_numbers(trees), votes.cast()
+    sizes = np.diff(starts)
     ballots, pure = classes[starts[:-1]], np.arange(classes.max() + 1)
     parts = [(np.ones_like(pure), pure, np.ones(len(pure), np.float32))]
     for size in np.flatnonzero(np.bincount(sizes)[2:]) + 2:

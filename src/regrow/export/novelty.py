@@ -35,12 +35,17 @@ def add_novelty(graph: Graph, estimator: VotingForest, readings: str, probabilit
 
 
 def _distance(graph: Graph, novelty: Novelty, squeezed: str) -> str:
-    """The squared distance to the nearest prototype, as |x|² + min(|p|² - 2 x·p)."""
+    """The squared distance to the nearest prototype, as min(|x|² + |p|² - 2 x·p).
+
+    A single row pays by the operator. So each point gains a last coordinate of 1, against which the one product
+    also adds |p|². All that concerns only the prototypes is worked out once, as the file loads.
+    """
     projection, prototypes = (
-        graph.cast(graph.constant(half), np.float32) for half in (novelty.projection, novelty.prototypes)
+        graph.cast(graph.constant(half), np.float32)
+        for half in (np.pad(novelty.projection, ((0, 0), (0, 1))), novelty.prototypes)
     )
-    points = graph.op("MatMul", squeezed, projection)
-    lengths = graph.op("ReduceSumSquare", prototypes, axes=[0], keepdims=0)
-    nearest = graph.op("ReduceMin", graph.op("Gemm", points, prototypes, lengths, alpha=-2.0), **_EACH_ROW)
-    distance = graph.op("Add", graph.op("ReduceSumSquare", points, **_EACH_ROW), nearest)
-    return graph.op("Clip", distance, *map(np.float32, DISTANCE_RANGE))
+    lengths = graph.op("Sub", graph.op("ReduceSumSquare", prototypes, axes=[0]), np.float32(1))
+    factors = graph.op("Concat", graph.op("Mul", prototypes, np.float32(-2)), lengths, axis=0)
+    points = graph.op("Gemm", squeezed, projection, np.eye(len(novelty.prototypes) + 1, dtype=np.float32)[-1])
+    distances = graph.op("Gemm", points, factors, graph.op("ReduceSumSquare", points, axes=[1]))
+    return graph.op("Clip", graph.op("ReduceMin", distances, **_EACH_ROW), *map(np.float32, DISTANCE_RANGE))

@@ -90,7 +90,7 @@ class _CompileNotice(event.Listener):
 
     def on_start(self, started: Any) -> None:
         compiled = started.data["dispatcher"]
-        if not self.given and compiled.py_func.__module__.startswith("regrow."):
+        if not self.given and str(compiled.py_func.__module__).startswith("regrow."):
             self.given = True
             kept = "later runs reuse them"
             lost = "to keep them for later runs, set NUMBA_CACHE_DIR to a writable folder"

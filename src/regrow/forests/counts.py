@@ -9,10 +9,12 @@ import numpy as np
 def how_many(wanted: float | str | None, available: int) -> int:
     """Read a count, a share, "sqrt", "log2" or None (all) as scikit-learn does, but never above `available`.
 
-    >>> [how_many(wanted, 30) for wanted in (4, 0.5, "sqrt", None, 99)]
-    [4, 15, 5, 30, 30]
+    >>> [how_many(wanted, 30) for wanted in (4, 0.5, "sqrt", "auto", None, 99)]
+    [4, 15, 5, 8, 30, 30]
     """
-    if isinstance(wanted, str):
+    if wanted == "auto":  # the extra trees try eight features at the cost of one
+        count = 8 * math.ceil(math.isqrt(available) / 8)
+    elif isinstance(wanted, str):
         count = np.sqrt(available) if wanted == "sqrt" else np.log2(available)
     else:
         count = wanted if isinstance(wanted, Integral) else available * (wanted or 1)

@@ -43,6 +43,13 @@ class Votes(NamedTuple):
         end = self.starts[n_leaves]
         return Votes(self.starts[: n_leaves + 1].copy(), self.classes[:end].copy(), self.weights[:end].copy())
 
+    def cast(self) -> "Votes":
+        """Without the entries that have no weight."""
+        if (kept := self.weights > 0).all():
+            return self
+        starts = np.append(0, kept.cumsum())[self.starts].astype(np.int32)
+        return Votes(starts, self.classes[kept], self.weights[kept])
+
 
 def vote_steps(n_trees: int) -> int:
     """The parts that one vote divides into, such that float32 adds all votes exactly, in any order."""

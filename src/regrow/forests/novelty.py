@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regrow.forests.compiled import kernel
+from regrow.forests.detail import Detail
 
 CEILING = 100.0
 REACH = 2.5  # times as far from the median as the farthest training row
@@ -21,8 +22,6 @@ DISTANCE_RANGE = (0.01, 400.0)
 DISTANCE_POWER = 0.75
 UNANIMOUS = 1.02  # a little over one, so that distance still counts when every tree agrees
 
-_ROWS_PER_CLASS, _PROTOTYPES_PER_CLASS = 256, 32
-_FINE_ROWS, _FINE_PROTOTYPES, _FINE_NUMBERS = 512, 128, 40_000
 _MOST_PROTOTYPES = 3200  # but every class has one
 _MOST_DIRECTIONS = 64
 
@@ -63,23 +62,32 @@ def bounds_of(readings: np.ndarray) -> np.ndarray:
     return np.stack([readings.min(axis=0), readings.max(axis=0)])
 
 
-def describe(
-    readings: np.ndarray, labels: np.ndarray, bounds: np.ndarray, nodes: int, fine: bool = False
-) -> Novelty:
-    """Sum up these rows, in few enough numbers to add little to a forest of so many `nodes`.
+class Sample(NamedTuple):
+    """Training rows that are yet to be described."""
 
-    A `fine` summary catches more unknown rows, at the cost of a larger and slower file.
-    """
-    sample, starts = _some_of_each_class(readings, labels, _FINE_ROWS if fine else _ROWS_PER_CLASS)
-    scaling = fit_scaling(sample, bounds)
-    points = scaling.squeezed(scaling.scaled(sample))
-    numbers = max(nodes // 2, _FINE_NUMBERS * fine)
-    directions = min(max(numbers // 2 // len(bounds[0]), 8), _MOST_DIRECTIONS)
-    projection = _fit_projection(points, starts, directions).astype(np.float16)
-    in_all = min(numbers // projection.shape[1], _MOST_PROTOTYPES)
-    per_class = min(max(in_all // (len(starts) - 1), 1), _FINE_PROTOTYPES if fine else _PROTOTYPES_PER_CLASS)
-    prototypes = _fit_prototypes(points @ projection.astype(np.float32), starts, per_class)
-    return Novelty(bounds, scaling.centre, scaling.stretch, projection, prototypes.astype(np.float16))
+    bounds: np.ndarray
+    readings: np.ndarray  # class after class
+    starts: np.ndarray
+    numbers: int  # that the description may take
+    prototypes: int
+
+    @classmethod
+    def of(
+        cls, readings: np.ndarray, labels: np.ndarray, bounds: np.ndarray, nodes: int, detail: Detail
+    ) -> "Sample":
+        numbers = max(nodes // detail.nodes_a_number, detail.fewest_numbers)
+        return cls(bounds, *_some_of_each_class(readings, labels, detail.rows), numbers, detail.prototypes)
+
+    def described(self) -> Novelty:
+        bounds, starts = self.bounds, self.starts
+        scaling = fit_scaling(self.readings, bounds)
+        points = scaling.squeezed(scaling.scaled(self.readings))
+        directions = min(max(self.numbers // 2 // len(bounds[0]), 8), _MOST_DIRECTIONS)
+        projection = _fit_projection(points, starts, directions).astype(np.float16)
+        in_all = min(self.numbers // projection.shape[1], _MOST_PROTOTYPES)
+        per_class = min(max(in_all // (len(starts) - 1), 1), self.prototypes)
+        prototypes = _fit_prototypes(points @ projection.astype(np.float32), starts, per_class)
+        return Novelty(bounds, scaling.centre, scaling.stretch, projection, prototypes.astype(np.float16))
 
 
 def score(novelty: Novelty, readings: np.ndarray, vote_shares: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 T = TypeVar("T")
 
-_ROWS_WORTH_A_THREAD = 512
+ROWS_WORTH_A_THREAD = 256
 
 
 def tree_seeds(random_state: Any, n_trees: int) -> np.ndarray:
@@ -38,21 +38,26 @@ def map_trees(work: Callable[..., list[T]], n_trees: int, n_jobs: int | None, *s
 
 def map_rows(work: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """`work(X)`, with the rows shared among threads where there are enough of them."""
-    most = len(X) // _ROWS_WORTH_A_THREAD
+    most = len(X) // ROWS_WORTH_A_THREAD
     workers = min(joblib.effective_n_jobs(n_jobs), most) if most > 1 else 1
     if workers == 1:
         return work(X)
-    with ThreadPoolExecutor(workers) as pool:
-        return np.concatenate(list(pool.map(work, np.array_split(X, workers))))
+    return np.concatenate(_side_by_side(work, np.array_split(X, workers)))
 
 
 def map_shares(work: Callable[[np.ndarray], T], n_trees: int, n_jobs: int | None) -> list[T]:
     """`work(tree_numbers)` for each thread's share of the trees, for work too light to send elsewhere."""
-    shares = np.array_split(np.arange(n_trees), min(joblib.effective_n_jobs(n_jobs), n_trees))
+    workers = min(joblib.effective_n_jobs(n_jobs), n_trees)
+    return _side_by_side(work, np.array_split(np.arange(n_trees), workers))
+
+
+def _side_by_side(work: Callable[[np.ndarray], T], shares: list[np.ndarray]) -> list[T]:
+    """The caller takes the first share, and so is at work while the other threads are still waking."""
     if len(shares) == 1:
         return [work(shares[0])]
-    with ThreadPoolExecutor(len(shares)) as pool:
-        return list(pool.map(work, shares))
+    with ThreadPoolExecutor(len(shares) - 1) as pool:
+        others = pool.map(work, shares[1:])
+        return [work(shares[0]), *others]
 
 
 def writable(value: T) -> T:

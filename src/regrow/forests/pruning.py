@@ -9,13 +9,13 @@ from regrow.forests.purity import purities
 _HALVINGS = 24
 
 
-def pruned(trees: Trees, counts: Votes, class_weights: np.ndarray, most_leaves: int) -> tuple[Trees, Votes]:
+def pruned(trees: Trees, counts: Votes, class_weights: np.ndarray, most_leaves: int | None) -> tuple[Trees, Votes]:
     """`counts` has the leaves' rows in place of their votes. A new leaf holds the rows of all below it."""
     sizes = np.diff(trees.starts)
-    if sizes.max() < 2 * most_leaves:
+    if most_leaves is None or sizes.max() < 2 * most_leaves:
         return trees, counts
     owners, room = np.empty(len(trees.nodes), np.int64), np.empty((2, sizes.max()))
-    _find_owners(trees, purities(trees, counts, class_weights), most_leaves, room, owners)
+    _find_owners(trees, purities(trees, counts, class_weights), int(most_leaves), room, owners)
     places = np.arange(len(owners))
     is_leaf, kept = owners == places, (owners == places) | (owners < 0)
     moved, numbers = np.append(0, kept.cumsum()), is_leaf.cumsum() - 1

@@ -6,6 +6,16 @@ from regrow.forests.compiled import kernel
 from regrow.forests.nodes import Trees, Votes
 
 
+def gini_gains(trees: Trees, counts: Votes, class_weights: np.ndarray, n_features: int) -> np.ndarray:
+    """The weighted Gini gain of each feature's splits, as trees by features."""
+    purity, splits = purities(trees, counts, class_weights), np.flatnonzero(trees.nodes["leaf"] < 0)
+    tree, n_trees = trees.starts.searchsorted(splits, side="right") - 1, len(trees.starts) - 1
+    left = trees.starts[tree] + trees.nodes["child"][splits]
+    gains = (purity[left] + purity[left + 1] - purity[splits]).clip(0)
+    cells = tree * n_features + trees.nodes["feature"][splits]
+    return np.bincount(cells, gains, n_trees * n_features).reshape(n_trees, n_features).astype(np.float64)
+
+
 @kernel
 def purities(trees: Trees, counts: Votes, class_weights: np.ndarray) -> np.ndarray:
     """Each node's squared class weights over its weight. A split's Gini gain is its children's less its own.

@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -21,12 +21,11 @@ from sklearn.utils.validation import (
 from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.base import Forest
+from regrow.forests.detail import USUAL
 from regrow.forests.folds import ALL_TREES
 from regrow.forests.members import Tree
 from regrow.forests.nodes import Trees, Votes
-from regrow.forests.parallel import map_rows
-from regrow.forests.traversal import count_votes
-from regrow.forests.voting import out_of_bag_votes
+from regrow.forests.voting import all_votes, out_of_bag_votes
 
 COUNT, SHARE = Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")
 
@@ -40,6 +39,8 @@ class VotingForest(ClassifierMixin, Forest):
         "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
         "min_samples_split": [Interval(Integral, 2, None, closed="left"), SHARE],
         "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+        "voting": [StrOptions({"soft", "hard"})],
         "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, None],
         "bootstrap": ["boolean"],
         "max_samples": [COUNT, SHARE, None],
@@ -60,9 +61,9 @@ class VotingForest(ClassifierMixin, Forest):
 
     classes_: np.ndarray
     votes_: Votes
-    novelty_: novelty.Novelty
+    _novelty: novelty.Novelty | novelty.Sample
     novelty_threshold_: float
-    fine_novelty = False  # as in `novelty.describe`
+    novelty_detail = USUAL
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, in the order of `classes_`."""
@@ -77,6 +78,17 @@ class VotingForest(ClassifierMixin, Forest):
         """The logarithm of `predict_proba`, which is minus infinity for a class with no votes."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    @property
+    def novelty_(self) -> novelty.Novelty:
+        """What the training rows looked like. It is worked out when first asked for, as most fits never ask."""
+        if isinstance(self._novelty, novelty.Sample):
+            self._novelty = self._novelty.described()
+        return self._novelty
+
+    @novelty_.setter
+    def novelty_(self, described: novelty.Novelty) -> None:
+        self._novelty = described
 
     @property
     def n_classes_(self) -> int:
@@ -181,11 +193,10 @@ class VotingForest(ClassifierMixin, Forest):
         )
 
     def _describe(self, readings: np.ndarray, labels: np.ndarray) -> novelty.Novelty:
-        return novelty.describe(
-            readings, labels, novelty.bounds_of(readings), len(self.trees_.nodes), self.fine_novelty
-        )
+        bounds, nodes = novelty.bounds_of(readings), len(self.trees_.nodes)
+        return novelty.Sample.of(readings, labels, bounds, nodes, self.novelty_detail).described()
 
     def _vote_shares(self, readings: np.ndarray, trees: Trees | None = None) -> np.ndarray:
         trees = self.trees_ if trees is None else trees
-        count = partial(count_votes, trees, self.votes_, n_classes=len(self.classes_))
-        return np.divide(map_rows(count, readings, self.n_jobs), len(trees.starts) - 1, dtype=np.float64)
+        totals = all_votes(trees, self.votes_, len(self.classes_), readings, self.n_jobs)
+        return np.divide(totals, len(trees.starts) - 1, dtype=np.float64)

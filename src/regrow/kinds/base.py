@@ -80,6 +80,10 @@ class Kind(ABC):
         """Parameters that keep the forest small enough to ship."""
         return Review({}, [])
 
+    def thrifty(self) -> dict[str, Any]:
+        """Parameters that make the most of a small file."""
+        return {}
+
     def review(self, forest: Any, training: Examples, judged: Examples, names: list[str]) -> Review:
         """`names` has the input behind each feature."""
         return Review({}, [])
@@ -158,6 +162,10 @@ class Kind(ABC):
     @abstractmethod
     def errors(self, answers: pd.DataFrame) -> np.ndarray:
         """How far off each answer is, by which stretches are found and files compared."""
+
+    def loss(self, answers: pd.DataFrame, full: pd.DataFrame) -> float:
+        """One figure by which to compare smaller models. `full` has the full one's answers for the same rows."""
+        return float(np.mean(self.errors(answers) ** 2))
 
     @abstractmethod
     def score(self, evidence: Evidence) -> Score: ...

@@ -20,7 +20,7 @@ from regrow.examination.wrong_labels import missed_faults, wrong_labels
 from regrow.kinds.base import Examples, Kind, Outputs, Review
 from regrow.preprocessing.labels import healthy_label, renamed, respelt
 from regrow.rules import blame, class_gates, targets
-from regrow.rules.scores import class_score, recalls
+from regrow.rules.scores import class_score, is_right, recalls
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.schemas.facts import Answering, Inputs, Monitor
@@ -58,6 +58,10 @@ class Classifier(Kind):
             size = int(np.ceil(size * nodes / MOST_NODES_A_TREE))
         notice = f"Leaves have at least {size} rows, to keep the file small. Set min_samples_leaf to choose."
         return Review({"min_samples_leaf": size}, [notice]) if size > 1 else Review({}, [])
+
+    def thrifty(self) -> dict[str, Any]:
+        """A leaf that names one class takes no room of its own, which buys three times as many."""
+        return {"voting": "hard"}
 
     def watching(
         self, answering: Answering, forest: Any, chain: Chain, dataset: Dataset, labels: list[str]
@@ -203,6 +207,11 @@ class Classifier(Kind):
     def errors(self, answers: pd.DataFrame) -> np.ndarray:
         """A safe answer counts as none, or one fold's odd tree would pass for rows that err together."""
         return (_SAFE_SUPPORT - answers["support"].to_numpy(np.float64)).clip(0)
+
+    def loss(self, answers: pd.DataFrame, full: pd.DataFrame) -> float:
+        """No class makes up for another, or false alarms could rise. A rare one counts, but does not decide."""
+        own, usual = (is_right(each).groupby(each["actual"]) for each in (answers, full))
+        return float(np.average(1 - np.minimum(own.mean(), usual.mean()), weights=own.size() ** 0.5))
 
     def score(self, evidence: Evidence) -> Score:
         return class_score(evidence)

@@ -6,6 +6,8 @@ import pandas as pd
 from regrow.schemas.dataset import NO_FOLD
 
 UNSET = -2
+# Where inputs are dropped, these folds have no say in which, and they alone give evidence.
+FOLDS_THAT_JUDGE_A_CHOICE = 2
 _MOST_OF_A_CLASS = 0.5  # that one fold may take
 _ONE_GROUP = 0.8  # a class with more than this in one group has too little elsewhere to learn from
 _LOPSIDED = 0.6  # a class with this much in one fold is cut afresh

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from regrow.errors import InputError
 from regrow.forests import novelty
 from regrow.forests.counts import at_least, how_many
-from regrow.forests.extra_trees.importances import gini_gains
 from regrow.forests.extra_trees.increment import draw_bootstrap
 from regrow.forests.extra_trees.labels import with_declared
 from regrow.forests.extra_trees.renewal import SizeLimit, renewed
@@ -23,10 +22,12 @@ from regrow.forests.extra_trees.training import empty_trees, leaf_order, train
 from regrow.forests.extra_trees.training_rows import training_rows
 from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
 from regrow.forests.gaps import Gaps
-from regrow.forests.nodes import Trees
+from regrow.forests.nodes import Trees, Votes
+from regrow.forests.pruning import pruned
+from regrow.forests.purity import gini_gains
 from regrow.forests.parallel import tree_seeds, writable
 from regrow.forests.voting import leaf_votes
-from regrow.forests.voting_forest import COUNT, VotingForest
+from regrow.forests.voting_forest import COUNT, SHARE, VotingForest
 from regrow.precision import as_float32
 
 _UNLIMITED_DEPTH = 2**62
@@ -37,10 +38,16 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     Parameters
     ----------
-    n_estimators, criterion, max_depth, max_features, min_samples_split, min_samples_leaf, n_jobs
+    n_estimators, criterion, max_depth, min_samples_split, min_samples_leaf, n_jobs
         As in scikit-learn's `ExtraTreesClassifier`. The only criterion is "gini".
     bootstrap, max_samples, oob_score, random_state, verbose
         Likewise. Bootstrap samples are drawn by `fit` only.
+    max_features : as in scikit-learn, or "auto"
+        "auto" rounds the square root up to a multiple of eight, as eight features are tried at the cost of one.
+    max_leaf_nodes : int or None
+        Each tree is cut back to this many leaves, after `fit` and after every `partial_fit`.
+    voting : "soft" or "hard"
+        A leaf votes with its class shares, or for its heaviest class alone, which takes less room in a file.
     class_weight : "balanced", dict or None
         "balanced" follows the rows seen of each class over all calls. A dict may name classes yet to come.
     majority_share : float
@@ -59,6 +66,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = VotingForest._parameter_constraints | {
+        "max_features": [COUNT, SHARE, StrOptions({"auto", "sqrt", "log2"}), None],
         "criterion": [StrOptions({"gini"})],
         "majority_share": [Interval(Real, 0, 1, closed="right")],
         "entropy_threshold": [Interval(Real, 0, None, closed="left")],
@@ -89,9 +97,11 @@ class IncrementalExtraTreesClassifier(VotingForest):
         *,
         criterion: str = "gini",
         max_depth: int | None = None,
-        max_features: int | float | str | None = "sqrt",
+        max_features: int | float | str | None = "auto",
+        max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        voting: str = "soft",
         majority_share: float = 1.0,
         entropy_threshold: float = 0.0,
         class_weight: str | Mapping[Any, float] | None = None,
@@ -111,6 +121,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self.max_features = max_features
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.voting = voting
         self.majority_share = majority_share
         self.entropy_threshold = entropy_threshold
         self.class_weight = class_weight
@@ -185,7 +197,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
         return (times == 0) | (hasattr(self, "folds_") and self.folds_.unseen_by(tree))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, declared: Any, folds: Folds | None) -> Self:
-        self._forget(*self._saved, *self._saved_if_set, "oob_decision_function_")
+        self._forget(*self._saved, *self._saved_if_set, "oob_decision_function_", "_novelty")
         X, y, weights = self._checked(X, y, sample_weight, reset=True)
         classes, _, labels = with_declared(y[:0], y, declared)
         self.seeds_ = tree_seeds(self.random_state, self.n_estimators)
@@ -204,7 +216,8 @@ class IncrementalExtraTreesClassifier(VotingForest):
 
     def _tree_gains(self) -> np.ndarray:
         weights = np.maximum(self._class_weights(self.classes_, self.replay_), 1e-30)
-        return self._by_column(gini_gains(self._counting_trees(), weights, len(self._reading_columns())))
+        counts = self.votes_._replace(weights=self.leaf_counts_)
+        return self._by_column(gini_gains(self.trees_, counts, weights, len(self._reading_columns())))
 
     def _keep_first(self, n: int) -> None:
         nodes_before = len(self.trees_.nodes)
@@ -255,26 +268,26 @@ class IncrementalExtraTreesClassifier(VotingForest):
             afresh = self._split_settings(class_weights, replay, first=True)
             forest = renewed(forest, overgrown, replay, class_weights, keys, afresh)
             size_limit = size_limit.covering(forest, overgrown)
-        votes = leaf_votes(
-            forest.leaf_starts, forest.classes, forest.counts, np.maximum(class_weights, 1e-30), len(seeds)
-        )
-        self.novelty_ = self._described(gaps, before, mixed, len(forest.nodes))
+        voting_weights = np.maximum(class_weights, 1e-30)
+        trees, counts = pruned(Trees(*forest[:2]), Votes(*forest[2:]), voting_weights, self.max_leaf_nodes)
+        votes = leaf_votes(counts, voting_weights, len(seeds), self.voting == "hard")
+        self._novelty = self._novelty_sample(gaps, before, mixed, len(trees.nodes))
         self.novelty_threshold_ = novelty.CEILING
         self.size_limit_, self.gaps_ = size_limit, gaps
         if folds.total > 1:
             self.n_folds_ = folds.total
-        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, forest.counts
-        self.trees_, self.votes_ = Trees(*forest[:2]), votes
+        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, counts.weights
+        self.trees_, self.votes_ = trees, votes
 
-    def _described(
+    def _novelty_sample(
         self, gaps: Gaps, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int
-    ) -> novelty.Novelty:
+    ) -> novelty.Sample:
         readings, labels, counted = mixed.readings, mixed.labels, mixed.sample_weights > 0
         if not counted.all():
             readings, labels = readings[counted], labels[counted]
         fresh = readings[len(before.labels) :]
-        seen = np.vstack([gaps.widened(self.novelty_.bounds), fresh]) if before.stream_length else fresh
-        return novelty.describe(readings, labels, novelty.bounds_of(seen), nodes, self.fine_novelty)
+        seen = np.vstack([gaps.widened(self._novelty.bounds), fresh]) if before.stream_length else fresh
+        return novelty.Sample.of(readings, labels, novelty.bounds_of(seen), nodes, self.novelty_detail)
 
     def _counting_trees(self) -> CountingTrees:
         return CountingTrees(*self.trees_, self.votes_.starts, self.votes_.classes, self.leaf_counts_)

@@ -62,7 +62,7 @@ def graft(
     side = _novel_side(training, rows, splitter.weights, feature, threshold)
     if side == _NEITHER:
         return False, task, task
-    left, right = partition(builder.order, X, task, feature, threshold, builder.used[NODES])
+    left, right = partition(builder.order, training, task, feature, threshold, builder.used[NODES])
     new, old = (left, right) if side == _LEFT else (right, left)
     moved = builder.tree.nodes[task.node]
     set_node(builder.tree.nodes, old.node, moved.feature, moved.threshold, moved.child, moved.leaf)

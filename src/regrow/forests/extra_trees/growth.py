@@ -74,6 +74,6 @@ def grow(
         if feature == NO_SPLIT:
             _make_leaf(builder, labels, task.node, rows)
             continue
-        left, right = partition(builder.order, X, task, feature, threshold, builder.used[NODES])
+        left, right = partition(builder.order, training, task, feature, threshold, builder.used[NODES])
         add_split(builder, task.node, feature, threshold)
         top = push(builder.tasks, push(builder.tasks, top, right), left)

@@ -161,7 +161,7 @@ def _train_tree(
             grows, task, rest = graft(training, settings, splitter, builder, task)
             if not grows:
                 feature, child = int64(node.feature), int64(node.child)
-                left, rest = partition(builder.order, training.readings, task, feature, node.threshold, child)
+                left, rest = partition(builder.order, training, task, feature, node.threshold, child)
                 top = push(builder.tasks, top, left)
             top = push(builder.tasks, top, rest)
         if grows:

@@ -8,10 +8,11 @@ import numpy as np
 
 from regrow.forests.compiled import int64, random_bits, subroutine
 from regrow.forests.extra_trees.lanes import WIDTH, fractions, gather, if_above, load, spread, store
-from regrow.forests.extra_trees.state import Splitter, Task
+from regrow.forests.extra_trees.state import Splitter, Task, TrainingRows
 
 NO_SPLIT = -1
 _SAMPLE_PER_CLASS = 32  # more gained no accuracy
+_JUDGED_WHOLE = 4 * _SAMPLE_PER_CLASS
 _SCORES, _THRESHOLDS, _SPANS = 0, WIDTH, 2 * WIDTH
 
 
@@ -145,9 +146,8 @@ def best_split(
 ) -> tuple[int, np.float32]:
     """The same for a node's rows: judged on a sample where they are many, unless that shows no split."""
     judged, weights = rows, splitter.weights
-    per_group = _SAMPLE_PER_CLASS * min_rows
-    if len(rows) > 4 * per_group:
-        judged = splitter.sample[: draw_sample(splitter, rows, groups, per_group)]
+    if len(rows) > _JUDGED_WHOLE * min_rows:
+        judged = splitter.sample[: draw_sample(splitter, rows, groups, _SAMPLE_PER_CLASS * min_rows)]
         weights = splitter.sample_weights
     while True:
         feature, threshold = best_split_on(splitter, X, judged, groups, weights, candidates, min_rows)
@@ -158,16 +158,19 @@ def best_split(
 
 @subroutine
 def partition(
-    order: np.ndarray, X: np.ndarray, task: Task, feature: int, threshold: np.float32, child: int
+    order: np.ndarray, training: TrainingRows, task: Task, feature: int, threshold: np.float32, child: int
 ) -> tuple[Task, Task]:
     """Move the task's rows to the other half of `order`, filling it from both ends."""
-    start = task.start + (len(X) if task.start < len(X) else -len(X))
+    n_rows, column = len(training.readings), np.uint32(feature)
+    start = task.start + (n_rows if task.start < n_rows else -n_rows)
     end = start + task.end - task.start
-    rows, column = order[task.start : task.end], np.uint32(feature)
+    rows = order[task.start : task.end]
+    # A few rows are still in the cache from choosing the split. Many lie closer together in their column.
+    values = training.readings[:, column] if len(rows) <= _JUDGED_WHOLE else training.columns[column]
     front, back = np.uint64(start), np.uint64(end - 1)
     for i in range(len(rows)):
         row = rows[i]
-        right = np.uint64(X[row, column] > threshold)
+        right = np.uint64(values[row] > threshold)
         order[front] = row
         order[back] = row
         front += np.uint64(1) - right

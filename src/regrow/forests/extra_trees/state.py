@@ -25,6 +25,7 @@ class TrainingRows(NamedTuple):
     """What one call trains the trees on: replayed rows, then fresh ones."""
 
     readings: np.ndarray  # float32, rows by features
+    columns: np.ndarray  # the same, features by rows
     labels: np.ndarray  # uint32
     counts: np.ndarray  # float32: how many rows each stands for
     left_out: np.ndarray  # uint32, as in `Folds`

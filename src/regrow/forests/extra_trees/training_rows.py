@@ -23,6 +23,7 @@ def training_rows(before: ReplayBuffer, mixed: ReplayBuffer, class_weights: np.n
     ranks = ranks.astype(np.min_scalar_type(ranks.max()))  # numpy sorts narrow integers in linear time
     return TrainingRows(
         readings=mixed.readings,
+        columns=np.ascontiguousarray(mixed.readings.T),
         labels=labels,
         counts=counts,
         left_out=mixed.left_out,

@@ -8,7 +8,8 @@ from regrow.forests.folds import Folds
 from regrow.forests.id3.growth import bootstrap, grow, new_builder
 from regrow.forests.id3.levels import Categories, Table, table_for
 from regrow.forests.id3.splits import SplitSettings, new_tally
-from regrow.forests.id3.voting import LeafCounts, count_leaves
+from regrow.forests.id3.voting import count_leaves
+from regrow.forests.nodes import Votes
 from regrow.forests.parallel import writable
 
 _MOST_TIMES = 2**16 - 1
@@ -53,7 +54,7 @@ class Bags(NamedTuple):
 
 class GrownTree(NamedTuple):
     nodes: np.ndarray
-    leaves: LeafCounts
+    leaves: Votes  # with counts of rows
     gains: np.ndarray  # the information that each column gained
 
 
@@ -75,7 +76,7 @@ def grow_trees(
             builder, tally, table_for(tree, table, categories), settings, times, rng, gains
         )
         leaves = count_leaves(
-            builder.entries, builder.leaves[:n_leaves], settings.class_weights, settings.hard_votes
+            builder.entries, builder.leaves[:n_leaves], len(settings.class_weights)
         )
         grown.append(GrownTree(builder.nodes[:n_nodes].copy(), leaves, gains))
     return grown

@@ -24,7 +24,9 @@ from regrow.forests.id3.levels import (
 )
 from regrow.forests.id3.splits import SplitSettings
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
-from regrow.forests.id3.voting import joined_votes
+from regrow.forests.id3.voting import joined
+from regrow.forests.pruning import pruned
+from regrow.forests.voting import leaf_votes
 from regrow.forests.importance import permutation_importances
 from regrow.forests.nodes import join_trees
 from regrow.forests.novelty import CEILING
@@ -48,6 +50,7 @@ class ID3ForestClassifier(VotingForest):
     threshold_splits : whether numeric columns are split at thresholds. If not, each number is a category.
     categorical_features : the numbers of the columns that hold category codes. Text needs no listing.
     features_per_tree : the columns that each tree may use: a count, a share, or None for all.
+    max_leaf_nodes : each tree is cut back to this many leaves. `feature_importances_` is of the whole trees.
     voting : a leaf votes with its class shares ("soft") or for its majority class ("hard").
 
     Attributes
@@ -70,7 +73,6 @@ class ID3ForestClassifier(VotingForest):
         "threshold_splits": ["boolean"],
         "categorical_features": ["array-like", None],
         "features_per_tree": [COUNT, SHARE, None],
-        "voting": [StrOptions({"soft", "hard"})],
     }
     _saved: ClassVar[dict[str, type]] = VotingForest._saved | {
         "vocabulary_": Vocabulary,
@@ -98,6 +100,7 @@ class ID3ForestClassifier(VotingForest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        max_leaf_nodes: int | None = None,
         voting: str = "soft",
         class_weight: dict | str | None = None,
         n_jobs: int | None = None,
@@ -117,6 +120,7 @@ class ID3ForestClassifier(VotingForest):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.max_leaf_nodes = max_leaf_nodes
         self.voting = voting
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -244,12 +248,12 @@ class ID3ForestClassifier(VotingForest):
             min_samples_split=at_least(self.min_samples_split, len(labels)),
             min_samples_leaf=at_least(self.min_samples_leaf, len(labels)),
             gain_ratio=self.criterion == "gain_ratio",
-            hard_votes=self.voting == "hard",
             class_weights=self._class_weights(labels, row_weights),
             x_log_x=xlogy(counts, counts),
         )
 
     def _keep(self, grown: list[GrownTree], class_weights: np.ndarray) -> None:
-        self.trees_ = join_trees([tree.nodes for tree in grown])
-        self.votes_ = joined_votes([tree.leaves for tree in grown], class_weights)
+        trees, counts = join_trees([tree.nodes for tree in grown]), joined([tree.leaves for tree in grown])
+        self.trees_, counts = pruned(trees, counts, class_weights, self.max_leaf_nodes)
+        self.votes_ = leaf_votes(counts, class_weights, len(grown), self.voting == "hard").cast()
         self.gains_ = self._by_column(np.array([tree.gains for tree in grown]))

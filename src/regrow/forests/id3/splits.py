@@ -25,7 +25,6 @@ class SplitSettings(NamedTuple):
     min_samples_split: int
     min_samples_leaf: int
     gain_ratio: bool
-    hard_votes: bool
     class_weights: np.ndarray
     x_log_x: np.ndarray  # for each whole number up to the size of a bootstrap sample
 
