@@ -1,4 +1,4 @@
-"""What a budget for the file's size costs in accuracy, through the command line, on each classification table."""
+"""The accuracy that a budget for the file's size costs on each classification table, by the command line."""
 
 import tempfile
 import time
@@ -30,7 +30,9 @@ def measured(home: Path, train: pd.DataFrame, test: pd.DataFrame, *options: str)
 
 
 def compared(data: Path, name: str, kilobytes: float) -> dict[str, float]:
-    train, test = (each.drop(columns=NOT_FEATURES, errors="ignore") for each in multi_class_tables(data, name))
+    train, test = (
+        each.drop(columns=NOT_FEATURES, errors="ignore") for each in multi_class_tables(data, name)
+    )
     with tempfile.TemporaryDirectory() as home:
         full = measured(Path(home, "full"), train, test)
         small = measured(Path(home, "small"), train, test, "--set", f"device.max_size_mb={kilobytes / 1e3}")

@@ -77,7 +77,9 @@ class ForestSettings(Section):
 
     n_estimators: Count = setting(100, "Trees in the forest.")
     max_depth: Count | None = setting(None, "The deepest a tree may grow.")
-    max_leaf_nodes: Annotated[int, Field(ge=2)] | None = setting(None, "The most leaves that a tree may have.")
+    max_leaf_nodes: Annotated[int, Field(ge=2)] | None = setting(
+        None, "The most leaves that a tree may have."
+    )
     min_samples_leaf: Count | None = setting(None, "The fewest rows in a leaf. Unset, it is chosen.")
     max_features: Count | Share | Literal["sqrt", "log2"] | None = setting(
         None, "Features tried at a split. Unset, it is chosen on out-of-bag error."

@@ -5,7 +5,15 @@ import pandas as pd
 
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
-from regrow.rules.folds import FOLDS_THAT_JUDGE_A_CHOICE, UNSET, apart_by_windows, assign_folds, left_out, recordings, shows_order
+from regrow.rules.folds import (
+    FOLDS_THAT_JUDGE_A_CHOICE,
+    UNSET,
+    apart_by_windows,
+    assign_folds,
+    left_out,
+    recordings,
+    shows_order,
+)
 from regrow.rules.hashing import mixed
 from regrow.schemas.dataset import NO_FOLD, Dataset
 from regrow.schemas.facts import Columns, Window

@@ -104,7 +104,9 @@ def _refit(snapshot: Snapshot, kept: pd.Series | None) -> Baseline:
     then = replace(then, settings=then.settings.model_copy(update={"normal": normal}))
     dataset = assemble(then, published.columns, kept, VersionRows.read(snapshot.read(ROWS)).accepted)
     model, examples = select(dataset, then.settings, published)
-    model = trained_as(dataset, model, published.shrunk) if published.shrunk else train(dataset, model, examples)
+    model = (
+        trained_as(dataset, model, published.shrunk) if published.shrunk else train(dataset, model, examples)
+    )
     evidence = replace(model.evidence, answers=model.kind.stored(None, model.evidence, []))
     return Baseline(dataset.training.rows["fold"], _renamed(snapshot, evidence))
 

@@ -5,8 +5,9 @@ import json
 import numpy as np
 
 from regrow.errors import InputError
+from regrow.export.memory import memory_after_load
 from regrow.export.profiles import PROFILES, profiles_for
-from regrow.export.runtime import measure
+from regrow.export.runtime import latency_ms, open_session
 from regrow.rules.class_gates import result_of
 from regrow.schemas.dataset import Dataset
 from regrow.schemas.settings import DeviceSettings
@@ -16,7 +17,7 @@ from regrow.stages.inputs import graph_inputs
 from regrow.tasks.model import Model
 from regrow.wording import listed
 
-_NOISE_WINDOWS = 8
+_MB, _NOISE_WINDOWS = 1e6, 8
 _MOST_FOR_THE_MANIFEST = 0.05  # of the budget for size
 
 
@@ -53,28 +54,29 @@ def _feed(model: Model, some: Dataset) -> dict[str, np.ndarray]:
 
 def device_gates(model: Model, some: Dataset, content: bytes, profile: str) -> list[Gate]:
     device = model.settings.device
-    if not device.has_budget:
-        return []
-    footprint = measure(content, _feed(model, some), memory=bool(device.max_memory_mb))
-    figures = {
-        Check.DEVICE_SIZE: (
-            device.max_size_mb,
-            footprint.size_mb + _manifest_mb(model, some, has_brief_manifest(model, some)),
-            "MB",
+
+    def size() -> float:
+        return len(content) / _MB + _manifest_mb(model, some, has_brief_manifest(model, some))
+
+    checks = {
+        Check.DEVICE_SIZE: (device.max_size_mb, "MB", size),
+        Check.DEVICE_MEMORY: (device.max_memory_mb, "MB", lambda: memory_after_load(content).model / _MB),
+        Check.DEVICE_LATENCY: (
+            device.max_latency_ms,
+            "ms a row",
+            lambda: latency_ms(open_session(content, threads=1), _feed(model, some)),
         ),
-        Check.DEVICE_MEMORY: (device.max_memory_mb, footprint.memory_mb or 0, "MB"),
-        Check.DEVICE_LATENCY: (device.max_latency_ms, footprint.latency_ms, "ms a row"),
     }
     return [
         Gate(
             code=code,
-            result=result_of(figure > budget, True),
+            result=result_of((figure := measure()) > budget, True),
             before=budget,
             after=figure,
             is_share=False,
             detail=f"budget and figure in {unit}; profile {profile}",
         )
-        for code, (budget, figure, unit) in figures.items()
+        for code, (budget, unit, measure) in checks.items()
         if budget
     ]
 
@@ -96,7 +98,7 @@ def _manifest_mb(model: Model, dataset: Dataset, brief: bool) -> float:
         sent = [name for name in inputs.input_names if not (signal and name in signal.features)]
         lists: list[object] = [[{"name": name} for name in inputs.input_names], sent, model.labels]
         lists += [dataset.window and dataset.window.lags, signal and signal.model_dump(exclude={"features"})]
-        return (len(json.dumps(lists, separators=(",", ":"))) + 400) / 1e6
+        return (len(json.dumps(lists, separators=(",", ":"))) + 400) / _MB
     parts = [
         inputs,
         *(each for each in model.chain.stages.values() if not each.for_the_forest),
@@ -106,4 +108,4 @@ def _manifest_mb(model: Model, dataset: Dataset, brief: bool) -> float:
     ]
     described = sum(len(part.model_dump_json().encode()) for part in parts)
     labels = "".join(model.labels).encode()
-    return (1.5 * described + 4 * len(labels) + 350 * len(model.labels) + 4000) / 1e6
+    return (1.5 * described + 4 * len(labels) + 350 * len(model.labels) + 4000) / _MB

@@ -72,5 +72,3 @@ def _file(model: Model, profile: str, signal: Waveform | None) -> bytes:
     if features:
         graph.output("features", features, inputs.input_type, ["rows", len(inputs.numeric_inputs)])
     return packed(graph.model())
-
-

@@ -38,7 +38,7 @@ def hold(snapshot: Snapshot, ids: np.ndarray, trial: Trial) -> Change:
         verdict = words.waiting(verdict, what, model.kind.score(model.evidence), _place(snapshot, "waiting"))
         move = Move(held, "held", "approval", "passed its gates, and waits for approval")
     else:
-        verdict = words.rejected(verdict, what, trial.candidate.load, snapshot.settings, _place(snapshot))
+        verdict = words.rejected(verdict, what, snapshot.settings, _place(snapshot))
         move = Move(held, "held", "rejected", f"rejected: {words.why(verdict)}")
     page = candidate_page(snapshot, trial, verdict, score_on_arrival(trial))
     seen = {"gated": fingerprint(snapshot.settings.recipe), "in_full": model.method == "full training"}

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from regrow.forests.folds import Folds
 from regrow.forests.detail import FINE, USUAL, Detail
+from regrow.forests.folds import Folds
 from regrow.kinds.base import Examples, Kind
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.labels import healthy_label
@@ -24,7 +24,7 @@ from regrow.store.versions import pack, unpack
 
 _STAGES = "stages"  # among the forest's arrays
 _JUDGES_A_FOLD = 10  # fewer trees than this say little of a forest, unless it is itself as small
-_JUDGES_WHEN_SHRUNK = 20  # its trees are cheap, and its cost should be measured with as many as a full forest's
+_JUDGES_WHEN_SHRUNK = 20  # its trees are cheap, and its cost should be measured by as many as judge the r
 _NODES_A_NOVELTY_NUMBER = 6  # in a shrunk model; about a tenth of the file
 
 

@@ -19,7 +19,7 @@ from regrow.schemas.verdict import Score, Verdict
 from regrow.store.snapshot import Snapshot
 from regrow.store.versions import ROWS, VersionRows
 from regrow.tasks.gate import Trial
-from regrow.tasks.model import Model, new_forest, training_of
+from regrow.tasks.model import Model, training_of
 
 _THROWAWAY_TREES, _MOST_FAULTS = 25, 40
 _PACE_ROWS = 5000
@@ -39,10 +39,10 @@ def score_on_arrival(trial: Trial) -> Score | None:
     labels = model.kind.labels(early.rows["target"], model.labels)
     if len(late.rows) < FEWEST_ROWS or len(early.rows) < settings.min_class_rows or len(labels) == 1:
         return None
-    trees = min(settings.n_estimators, _THROWAWAY_TREES)
+    trees = min(model.trees, _THROWAWAY_TREES)
     how = training_of(settings, early, labels)._replace(relations=tuple(model.chosen.get("relations", ())))
     chain = model.chain.enriched(early.inputs, how._replace(folds=None))  # the late labels must have no say
-    forest = new_forest(settings, chain, n_jobs=settings.n_jobs, n_estimators=trees, **model.chosen)
+    forest = replace(model, chain=chain).unfitted(trees)
     throwaway = replace(model, forest=forest, labels=labels, chain=chain)
     forest.fit(*throwaway.examples(early)[:2])
     unseen = throwaway.examples(replace(late, rows=late.rows.assign(fold=NO_FOLD)))

@@ -1,45 +1,20 @@
-"""Cut a model that is over the device's budget down to the most accurate one that fits.
+"""Cut a model that is over the device's budget down to one that fits, and say what that cost."""
 
-A budget buys about a fixed number of leaves. Trials on some of the rows share them among fewer and fewer trees.
-Where the inputs themselves take much of the budget, the trials are repeated with fewer of those.
-"""
-
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from regrow.forests.counts import how_many
-from regrow.kinds.base import Examples
-from regrow.sampling import thinned
-from regrow.schemas.dataset import Dataset, Evidence
+from regrow.schemas.dataset import Dataset
 from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest, Shrunk
-from regrow.schemas.verdict import Check, Gate
-from regrow.stages.chain import Chain
-from regrow.tasks.device import device_profiles
-from regrow.tasks.export import Candidate, export, watching, written
-from regrow.tasks.model import Model, had_a_say, training_of
+from regrow.schemas.settings import differences
+from regrow.schemas.verdict import Check
+from regrow.tasks.export import Candidate, export
+from regrow.tasks.model import Model
+from regrow.tasks.sizing import best_size, cut_down, leaves_of
 from regrow.tasks.step import task
-from regrow.tasks.train import GROWTH_THAT_REOPENS_A_CHOICE, grown, train
+from regrow.tasks.train import GROWTH_THAT_REOPENS_A_CHOICE, train
 from regrow.wording import counted, listed
 
-_ROWS, _ROWS_A_CLASS = 20_000, 50
-_FEWER_TREES = 0.6  # from one trial to the next
-_MOST_VOTERS = 40  # more hardly change a trial's answers
-# A split that is chosen among more features does more for its bytes.
-_WIDER_SPLITS, _WIDEST = 4, 32
-_CROWDED = 0.3  # a model of one split that takes this much of a budget leaves too little for trees
-_WORTH_AN_INPUT = 0.1  # less loss; an input that is dropped cannot show the next fault
-_FEWEST_INPUTS, _TRIES = 4, 5
-# The share of each budget to aim at. The rest is for a new class's name, and for the noise in a measurement.
-_AIMS = {Check.DEVICE_SIZE: 0.98, Check.DEVICE_MEMORY: 0.9, Check.DEVICE_LATENCY: 0.85}
-
-
-class _Trial(NamedTuple):
-    shrunk: Shrunk
-    evidence: Evidence
+_TRIES = 5
 
 
 @task(name="Shrinking the model to fit the device")
@@ -48,50 +23,34 @@ def shrink(full: Candidate, published: Manifest | None) -> Candidate:
     dataset, model = full.dataset, replace(full.model, answering=Answering())
     if len(model.labels) == 1:  # a monitor has no trees to give up
         return full
-    standing = _standing(model, published)
-    if standing and (small := _fitting(dataset, model, standing)):
+    if (standing := _standing(model, published)) and (small := _fitting(dataset, model, standing)):
         return _with_cost(small, full)
-    rare = dataset.rows.groupby("label").cumcount() < _ROWS_A_CLASS
-    some = dataset.at(np.union1d(thinned(len(rare), _ROWS), np.flatnonzero(rare)))
-    best, least = None, full.gates
-    for bench in _benches(some, model):
-        least, found = bench.least.gates, bench.best(best.shrunk.trees if best else model.trees)
-        if best and not (found and _is_better(model, found, best, _WORTH_AN_INPUT)):
-            break
-        best = found
-    if best and (small := _fitting(dataset, model, best.shrunk)):
+    best, least = best_size(dataset, model)
+    if best and (small := _fitting(dataset, model, best)):
         return _with_cost(small, full)
     floors = {each.code: f"; a single split takes {each.after:.3g}" for each in least}
-    gates = [each.model_copy(update={"detail": each.detail + floors.get(each.code, "")}) for each in full.gates]
+    gates = [
+        each.model_copy(update={"detail": each.detail + floors.get(each.code, "")}) for each in full.gates
+    ]
     return full._replace(gates=gates)
 
 
 def trained_as(dataset: Dataset, model: Model, shrunk: Shrunk) -> Model:
-    model = _cut_down(dataset, model, shrunk)
+    model = cut_down(dataset, model, shrunk)
     return replace(train(dataset, model, model.to_learn_from(dataset.training)), notices=model.notices)
 
 
 def _standing(model: Model, published: Manifest | None) -> Shrunk | None:
-    """A close call that went the other way would be blamed on the new rows, so a choice stands for a while."""
+    """A close call that went the other way would be blamed on the new rows, so a size stands for a while."""
     if not (published and (shrunk := published.shrunk)):
         return None
     stands = (
         shrunk.budget == model.settings.device.budget
-        and published.settings == model.settings.recipe.model_copy(update={"random_state": published.settings.random_state})
+        and set(differences(published.settings, model.settings)) <= {"random_state"}
         and set(model.labels) <= set(published.labels)
         and len(model.trained) < GROWTH_THAT_REOPENS_A_CHOICE * shrunk.chosen_on
     )
     return shrunk if stands else None
-
-
-def _cut_down(dataset: Dataset, model: Model, shrunk: Shrunk) -> Model:
-    if not shrunk.dropped:
-        return replace(model, shrunk=shrunk)
-    training, names = dataset.training, set(model.chain.inputs.input_names) - set(shrunk.dropped)
-    kept = training.inputs[[name for name in training.inputs if name in names]]
-    how = training_of(model.settings, training, model.labels)
-    chain = Chain.fit(kept, how).enriched(kept, how._replace(relations=tuple(model.chosen.get("relations", ()))))
-    return replace(model, shrunk=shrunk, chain=chain)
 
 
 def _fitting(dataset: Dataset, model: Model, shrunk: Shrunk) -> Candidate | None:
@@ -104,136 +63,20 @@ def _fitting(dataset: Dataset, model: Model, shrunk: Shrunk) -> Candidate | None
         if any(each.failed and each.code == Check.DEVICE_LATENCY for each in candidate.gates):
             shrunk = shrunk.model_copy(update={"trees": max(int(shrunk.trees * share**2), 1)})
         else:
-            shrunk = shrunk.model_copy(update={"leaves": max(int(_leaves(candidate.model) * share**2), 2)})
+            shrunk = shrunk.model_copy(update={"leaves": max(int(leaves_of(candidate.model) * share**2), 2)})
     return None
 
 
 def _with_cost(small: Candidate, full: Candidate) -> Candidate:
     model, shrunk = small.model, small.model.shrunk
     assert shrunk
-    before, after = (model.kind.score(each.model.evidence.of(model.evidence.answers.index)) for each in (full, small))
-    name = next(iter(after.values))
-    figure = "{:.1%}" if model.labels else "{:.4g}"
+    name, words, figure = ("accuracy", "accuracy", ".1%") if model.labels else ("rmse", "RMSE", ".4g")
+    rows = model.evidence.answers.index
+    before, after = (model.kind.score(each.model.evidence.of(rows)).values[name] for each in (full, small))
+    without = f", and does without {listed(shrunk.dropped, 4)}" if shrunk.dropped else ""
     notice = (
-        f"To fit the device, the model has {counted(shrunk.trees, 'tree')} of at most {shrunk.leaves:,} leaves"
-        + (f", and does without {listed(shrunk.dropped, 4)}" if shrunk.dropped else "")
-        + f". Its {name.replace('rmse', 'RMSE')} is {figure.format(after.values[name])}, against "
-        f"{figure.format(before.values[name])} for the full model, which is {full.load:.3g} times the budget."
+        f"To fit the device, the model has {counted(shrunk.trees, 'tree')} of at most {shrunk.leaves:,} "
+        f"leaves{without}. Its {words} is {after:{figure}}, against {before:{figure}} for the full model, "
+        f"which takes {full.load:.3g} times the budget."
     )
     return small._replace(model=replace(model, notices=(*model.notices, notice)))
-
-
-def _leaves(model: Model) -> float:
-    return model.forest.trees_.n_leaves / model.forest.n_estimators
-
-
-def _is_better(full: Model, trial: _Trial, other: _Trial, by: float = 0) -> bool:
-    own, others, usual = (each.evidence.answers for each in (trial, other, full))
-    rows = own.index.intersection(others.index)
-    losses = [full.kind.loss(each.loc[rows], usual.loc[rows]) for each in (own, others)]
-    return losses[0] < (1 - by) * losses[1]
-
-
-def _benches(some: Dataset, model: Model) -> Iterator["_Bench"]:
-    """With all the inputs, and then with the more important half, for as long as they crowd out the trees."""
-    yield (bench := _Bench(some, model, []))
-    voices = some.where(had_a_say(some))
-    if bench.least.load <= _CROWDED or voices.rows.empty or had_a_say(some)[some.rows["is_evidence"]].all():
-        return
-    X, y, _ = model.to_learn_from(voices)
-    importances = model.unfitted(_MOST_VOTERS).fit(X, y).feature_importances_
-    ranked = list(model.chain.by_input(importances).sort_values(ascending=False, kind="stable").index)
-    kept = len(ranked)
-    while bench.least.load > _CROWDED and (kept := kept // 2) >= _FEWEST_INPUTS:
-        yield (bench := _Bench(some, model, sorted(ranked[kept:])))
-
-
-class _Bench:
-    """Trials with one set of inputs."""
-
-    def __init__(self, some: Dataset, model: Model, dropped: list[str]) -> None:
-        settings = model.settings
-        thrifty = {name: each for name, each in model.kind.thrifty().items() if not getattr(settings, name)}
-        stump = Shrunk(
-            budget=settings.device.budget,
-            trees=1,
-            leaves=2,
-            parameters=thrifty,
-            dropped=dropped,
-            chosen_on=len(model.trained),
-        )
-        self.some, self.stump, self.full, self.model = some, stump, model, _cut_down(some, model, stump)
-        self.learned: Examples = self.model.to_learn_from(some.training)
-        self.judged = self.model.evidence_rows(some)
-        self.model = watching(some, grown(some, self.model, self.learned).judged_on(self.judged, some))
-        self.floors = {each: written(some, self.model, each) for each in _profiles(model)}
-        self.least = min(self.floors.values(), key=lambda each: each.load)
-
-    def best(self, most_trees: int) -> _Trial | None:
-        if self.least.load > 1:
-            return None
-        usual, best, misses = self.stump.parameters, None, 0
-        wider, total = usual | self._wider_splits(), 2.0**14
-        for trees in _tree_counts(most_trees):
-            if not (sized := self._sized(trees, total / trees, wider)):
-                continue
-            trial, total = self._tried(sized.shrunk), _leaves(sized) * trees
-            best, misses = (trial, 0) if not best or _is_better(self.full, trial, best) else (best, misses + 1)
-            if misses == 2 or _leaves(sized) < 0.9 * trial.shrunk.leaves:  # the trees are whole already
-                break
-        if best and wider != usual and (sized := self._sized(best.shrunk.trees, best.shrunk.leaves, usual)):
-            trial = self._tried(sized.shrunk)
-            return trial if _is_better(self.full, trial, best) else best
-        return best
-
-    def _wider_splits(self) -> dict[str, Any]:
-        if self.model.settings.max_features:
-            return {}
-        available = self.learned.X.shape[1]
-        own = how_many(self.model.forest.max_features, available)
-        wider = min(_WIDER_SPLITS * own, _WIDEST, available)
-        return {"max_features": wider} if wider > own else {}
-
-    def _grown(self, shrunk: Shrunk, trees: int) -> Model:
-        return grown(self.some, replace(self.model, shrunk=shrunk), self.learned, trees)
-
-    def _tried(self, shrunk: Any) -> _Trial:
-        """Each row is answered by as many trees as would be shipped."""
-        model = self._grown(shrunk, self.some.folds * min(shrunk.trees, _MOST_VOTERS))
-        return _Trial(shrunk, model.judged_on(self.judged).evidence)
-
-    def _sized(self, trees: int, leaves: float, parameters: dict[str, Any]) -> Model | None:
-        """With as many leaves as fit, from a first guess."""
-        fitting, most = None, self.model.settings.max_leaf_nodes or 2**30
-        for _ in range(_TRIES):
-            wanted = {"trees": trees, "leaves": int(np.clip(leaves, 2, most)), "parameters": parameters}
-            model = self._grown(self.stump.model_copy(update=wanted), trees)
-            files = [written(self.some, model, each) for each in self.floors]
-            room = max(_room(each.gates, self.floors[each.profile].gates) for each in files)
-            fitting = model if room >= 1 and (not fitting or _leaves(model) > _leaves(fitting)) else fitting
-            if (room >= 1 and (room < 1.05 or _leaves(model) < leaves / 2)) or (room < 1 and leaves <= 2):
-                break
-            leaves = (_leaves(model) if room < 1 else leaves) * min(0.98 * room, 8)
-        return fitting
-
-
-def _profiles(model: Model) -> list[str]:
-    """Only those that could hold the most leaves: the quickest against latency, and else the smallest."""
-    device = model.settings.device
-    allowed = device_profiles(device)
-    quickest = [allowed[0]] if device.max_latency_ms or device.profile else []
-    return quickest + (["compact"] if "compact" in allowed[1:] and (device.max_size_mb or device.max_memory_mb) else [])
-
-
-def _tree_counts(most: int) -> list[int]:
-    return list(dict.fromkeys(max(round(most * _FEWER_TREES**step), 1) for step in range(20)))
-
-
-def _room(gates: list[Gate], floors: list[Gate]) -> float:
-    """By what factor the trees' part of the cost may grow. The `floors` are the cost without them."""
-    rooms = []
-    for gate, floor in zip(gates, floors, strict=True):
-        aim, figure = _AIMS[gate.code] * (gate.before or 0), gate.after or 0
-        fixed = min(floor.after or 0, 0.99 * aim, 0.99 * figure)
-        rooms.append((aim - fixed) / (figure - fixed))
-    return min(rooms)

@@ -61,9 +61,7 @@ def run_elsewhere(other_python, tmp_path):
         (tmp_path / "model.onnx").write_bytes(packed(model))
         sent = [{name: (a.tolist(), str(a.dtype), a.shape) for name, a in feed.items()} for feed in feeds]
         command = [other_python, "-c", RUN_ELSEWHERE, tmp_path / "model.onnx"]
-        done = subprocess.run(
-            command, input=json.dumps(sent), stdout=subprocess.PIPE, text=True, check=True
-        )
+        done = subprocess.run(command, input=json.dumps(sent), stdout=subprocess.PIPE, text=True, check=True)
         return [
             {name: np.array(values, dtype).reshape(shape) for name, (values, dtype, shape) in outputs.items()}
             for outputs in json.loads(done.stdout)

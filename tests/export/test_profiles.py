@@ -7,8 +7,9 @@ import pytest
 from regrow.errors import InputError
 from regrow.export import compact, fast
 from regrow.export.graph import Graph
+from regrow.export.memory import memory_after_load
 from regrow.export.profiles import DEFAULT, PROFILES, profiles_for
-from regrow.export.runtime import measure
+from regrow.export.runtime import latency_ms, open_session
 from tests.export.random_forests import N_FEATURES, random_trees, rows_at_thresholds
 
 
@@ -52,8 +53,6 @@ def test_the_footprint_tells_the_profiles_apart():
         leaves = encoding.find_leaves(graph, trees, graph.input("X", np.float32, ["rows", N_FEATURES]))
         graph.output("leaves", leaves, np.int64, ["rows", 15])
         models.append(graph.model().SerializeToString())
-    large, small = (measure(model, inputs, memory=True) for model in models)
-    assert large.size_mb == len(models[0]) / 1e6
-    assert large.memory_mb > 3 * small.memory_mb >= 3 * small.size_mb
-    assert large.latency_ms > 0
-    assert measure(models[0], inputs, memory=False).memory_mb is None
+    large, small = (memory_after_load(model).model for model in models)
+    assert large > 3 * small >= 3 * len(models[1])
+    assert latency_ms(open_session(models[0]), inputs) > 0

@@ -18,7 +18,10 @@ X, Y, X_TEST, Y_TEST = X_ALL[::2], Y_ALL[::2], X_ALL[1::2], Y_ALL[1::2]
 
 
 def test_accuracy_and_importances_agree_with_scikit_learn():
-    ours, theirs = Forest(random_state=0).fit(X, Y), ExtraTreesClassifier(random_state=0).fit(X, Y)
+    ours, theirs = (
+        Forest(max_features="sqrt", random_state=0).fit(X, Y),
+        ExtraTreesClassifier(random_state=0).fit(X, Y),
+    )
     assert ours.score(X, Y) == 1
     assert ours.score(X_TEST, Y_TEST) > theirs.score(X_TEST, Y_TEST) - 0.015
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.015)
@@ -116,7 +119,7 @@ def test_out_of_bag_rows_are_those_that_a_tree_did_not_count():
 
 
 def test_out_of_bag_score_agrees_with_scikit_learn_until_an_increment():
-    forest = Forest(bootstrap=True, oob_score=True, random_state=0).fit(X, Y)
+    forest = Forest(max_features="sqrt", bootstrap=True, oob_score=True, random_state=0).fit(X, Y)
     theirs = ExtraTreesClassifier(bootstrap=True, oob_score=True, random_state=0).fit(X, Y)
     assert forest.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.02)
     assert not hasattr(forest.partial_fit(X_TEST, Y_TEST), "oob_score_")

@@ -12,8 +12,8 @@ from regrow.errors import InputError
 from regrow.export.profiles import PROFILES
 from regrow.export.runtime import open_session
 from regrow.forests import novelty
-from regrow.forests.explain import row_reasons, tree_rules
 from regrow.forests.detail import USUAL
+from regrow.forests.explain import row_reasons, tree_rules
 from regrow.forests.folds import Folds
 from regrow.forests.importance import tree_answers, tree_inputs
 from tests.forests.invariants import assert_sound, trees_of
@@ -279,5 +279,7 @@ def test_rows_of_no_fold_get_the_forests_own_novelty_score(classifier):
 
 def test_a_thousand_classes_share_a_bounded_number_of_prototypes():
     rows = np.random.default_rng(0).normal(size=(40_000, 3)).astype(np.float32)
-    described = novelty.Sample.of(rows, np.arange(40_000) % 1000, novelty.bounds_of(rows), 10**7, USUAL).described()
+    described = novelty.Sample.of(
+        rows, np.arange(40_000) % 1000, novelty.bounds_of(rows), 10**7, USUAL
+    ).described()
     assert 1000 <= described.prototypes.shape[1] <= 3200

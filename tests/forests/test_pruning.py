@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from regrow import ID3ForestClassifier, IncrementalExtraTreesClassifier
 from tests.forests.invariants import assert_sound, trees_of
@@ -41,7 +42,8 @@ def best_purities(tree, node, X, y):
 def test_no_other_cut_with_as_many_leaves_is_purer(most):
     X, y = noisy(200, most)
     whole, cut = (
-        IncrementalExtraTreesClassifier(4, max_leaf_nodes=each, random_state=0).fit(X, y) for each in (None, most)
+        IncrementalExtraTreesClassifier(4, max_leaf_nodes=each, random_state=0).fit(X, y)
+        for each in (None, most)
     )
     assert_sound(cut)
     for tree, leaves, count in zip(trees_of(whole), cut.apply(X).T, leaves_of(cut), strict=True):
@@ -75,5 +77,6 @@ def test_increments_stay_within_the_bound_and_learn_a_new_class():
     for rows in y == 3, y < 3:
         assert_sound(forest.partial_fit(X[rows], y[rows]))
         assert leaves_of(forest).max() <= 20
-    X, y = noisy(1000, 2, classes=4)
-    assert min(forest.score(X[y == label], y[y == label]) for label in range(4)) > 0.7
+    first, fresh = noisy(900, 0), noisy(3000, 2, classes=4)
+    refit = clone(forest).fit(np.r_[first[0], X], np.r_[first[1], y])
+    assert forest.score(*fresh) > refit.score(*fresh) - 0.02

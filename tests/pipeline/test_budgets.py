@@ -51,7 +51,10 @@ def test_a_shrunk_model_says_its_cost_stays_within_budget_and_grows_back(plant):
     assert plant.evaluate(overlapping(seed=1))["accuracy"] > 0.87
     brief = json.loads(onnx.load(plant.status["onnx"]).metadata_props[0].value)
     assert [each["name"] for each in brief["numeric_inputs"]] == plant.manifest.input_names
-    assert (brief["labels"], brief["novelty_threshold"]) == (plant.manifest.labels, plant.manifest.novelty_threshold)
+    assert (brief["labels"], brief["novelty_threshold"]) == (
+        plant.manifest.labels,
+        plant.manifest.novelty_threshold,
+    )
 
     for batch in rows("cavitation"), overlapping(100, seed=2):
         plant.update(batch)
@@ -67,7 +70,7 @@ def test_a_shrunk_model_says_its_cost_stays_within_budget_and_grows_back(plant):
 
 def test_an_increment_that_outgrows_the_budget_is_shrunk_and_not_rejected(plant):
     plant.train(overlapping(200), *budget(1), "--set", "device.profile=compact")
-    plant.edit("max_size_mb = 1", f"max_size_mb = {(most := round(size_of(plant), 3))}")
+    plant.edit("max_size_mb = 1.0", f"max_size_mb = {(most := round(size_of(plant), 3))}")
     plant.update(overlapping(600, seed=1))
     assert plant.manifest.shrunk
     assert size_of(plant) <= most
@@ -82,7 +85,9 @@ def test_inputs_that_crowd_out_the_trees_are_dropped_without_flattering_the_scor
     assert set(plant.evidence["fold"]) == {0, 1}
 
 
-@pytest.mark.parametrize(("kind", "table", "most"), [("id3", overlapping(), 0.012), ("nonlinear", curve(), 0.02)])
+@pytest.mark.parametrize(
+    ("kind", "table", "most"), [("id3", overlapping(), 0.012), ("nonlinear", curve(), 0.02)]
+)
 def test_every_kind_of_forest_shrinks(plant, kind, table, most):
     plant.train(table, "--kind", kind, *budget(most))
     assert plant.manifest.shrunk
@@ -90,4 +95,6 @@ def test_every_kind_of_forest_shrinks(plant, kind, table, most):
 
 
 def test_a_budget_that_nothing_fits_is_rejected_with_the_least_that_would(plant):
-    assert "a single split takes 0.00" in " ".join(plant.train(overlapping(), *budget(0.001), status=3).out.split())
+    assert "a single split takes 0.00" in " ".join(
+        plant.train(overlapping(), *budget(0.001), status=3).out.split()
+    )

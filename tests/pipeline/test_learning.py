@@ -1,7 +1,6 @@
 """Increments, fallbacks, rejections and held rows."""
 
 import json
-import re
 
 import numpy as np
 import onnx

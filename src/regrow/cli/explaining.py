@@ -28,12 +28,12 @@ def show_forest(
     if len(manifest.labels) == 1:
         say(f"Version {manifest.version} is a monitor, with no rules. Give a FILE to explain a row.")
         return
-    if tree > manifest.settings.n_estimators:
-        raise InputError(f"The forest has only {manifest.settings.n_estimators} trees. Lower --tree.")
+    if tree > manifest.trees:
+        raise InputError(f"The forest has only {manifest.trees} trees. Lower --tree.")
     shares = chain.by_input(forest.feature_importances_).nlargest(_MOST_IMPORTANCES)
     say(f"What version {manifest.version} relies on", "bold")
     show_table(["column", "share"], ((name, f"{share:.1%}") for name, share in shares.items()))
-    say(f"\nTree {tree} of {manifest.settings.n_estimators}, to depth {depth}\n", "bold")
+    say(f"\nTree {tree} of {manifest.trees}, to depth {depth}\n", "bold")
     for rule in tree_rules(forest, tree - 1, depth, usual):
         conditions = [text for each in rule.conditions if (text := _condition(each, chain))]
         say(f"if {' and '.join(conditions) or 'anything'}\n    then {_outcome(rule, manifest)}")

@@ -117,7 +117,7 @@ def explain(
     predictor = predictor_for(model, set_, version)
     folder, manifest = predictor.folder, predictor.manifest
     chain, forest = stored_model(manifest, folder.read(FOREST, version), n_jobs=1)
-    forest = forest.first_trees(manifest.settings.n_estimators)
+    forest = forest.first_trees(manifest.trees)
     stored = VersionRows.read(folder.read(ROWS, version)).usual
     usual = stored if len(stored) else None
     if file:

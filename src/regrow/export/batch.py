@@ -39,7 +39,7 @@ def _sorted(graph: Graph, trees: Trees, readings: str, compute: Callable[[str], 
 
 
 def _places(trees: Trees) -> np.ndarray:
-    """Each leaf's rank from left to right, as a digit: the first tree's leads, and the next breaks its ties."""
+    """Each leaf's rank from left to right, as a digit: the first tree's leads, and the next breaks ties."""
     sizes, tree = subtree_sizes(trees), tree_of_nodes(trees)
     ranks = np.zeros_like(sizes)
     for parents, left in list_levels(trees):

@@ -145,4 +145,6 @@ class Graph:
             raise EncodeError
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         ir_version = max(self.ir_version, helper.find_min_ir_version_for(opsets))
-        return helper.make_model(self.proto, ir_version=ir_version, opset_imports=opsets, producer_name="regrow")
+        return helper.make_model(
+            self.proto, ir_version=ir_version, opset_imports=opsets, producer_name="regrow"
+        )

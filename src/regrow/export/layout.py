@@ -90,6 +90,8 @@ def share_votes(trees: Trees, votes: Votes) -> tuple[np.ndarray, Votes]:
         spelt = np.c_[classes[entries], weights[entries].view(np.int32)]
         _, first, kind = np.unique(spelt.view(f"V{spelt[0].nbytes}"), return_index=True, return_inverse=True)
         ballots[mixed] = sum(len(each[0]) for each in parts) + kind.ravel()
-        parts.append((np.full(len(first), size), classes[entries[first]].ravel(), weights[entries[first]].ravel()))
+        parts.append(
+            (np.full(len(first), size), classes[entries[first]].ravel(), weights[entries[first]].ravel())
+        )
     sizes, classes, weights = map(np.concatenate, zip(*parts, strict=True))
     return np.where(leaves < 0, -1, ballots[leaves]), Votes(np.append(0, sizes.cumsum()), classes, weights)

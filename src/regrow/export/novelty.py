@@ -37,7 +37,7 @@ def add_novelty(graph: Graph, estimator: VotingForest, readings: str, probabilit
 def _distance(graph: Graph, novelty: Novelty, squeezed: str) -> str:
     """The squared distance to the nearest prototype, as min(|x|² + |p|² - 2 x·p).
 
-    A single row pays by the operator. So each point gains a last coordinate of 1, against which the one product
+    A single row pays by the operator. So each point gains a last coordinate of 1, against which one product
     also adds |p|². All that concerns only the prototypes is worked out once, as the file loads.
     """
     projection, prototypes = (

@@ -17,7 +17,7 @@ from regrow.export.layout import (
 )
 from regrow.forests.nodes import Trees, Votes
 
-# From (graph, trees, each node's ballot, the ballots' votes, readings, columns, whether to average) to totals.
+# Takes the graph, trees, each node's ballot, the ballots' votes, readings, columns and whether to average.
 AddTrees = Callable[[Graph, Trees, np.ndarray, Votes, str, int, bool], str]
 
 # The operator runs every tree on a few rows at a time, so a larger forest would keep leaving the cache.

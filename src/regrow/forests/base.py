@@ -125,7 +125,7 @@ class Forest(BaseEstimator):
 
     def _forget(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _validated(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
         """As `validate_data`, with `X` as a dense matrix of floats."""

@@ -13,7 +13,7 @@ def how_many(wanted: float | str | None, available: int) -> int:
     [4, 15, 5, 8, 30, 30]
     """
     if wanted == "auto":  # the extra trees try eight features at the cost of one
-        count = 8 * math.ceil(math.isqrt(available) / 8)
+        count: float = 8 * math.ceil(math.isqrt(available) / 8)
     elif isinstance(wanted, str):
         count = np.sqrt(available) if wanted == "sqrt" else np.log2(available)
     else:

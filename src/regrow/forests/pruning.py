@@ -9,7 +9,9 @@ from regrow.forests.purity import purities
 _HALVINGS = 24
 
 
-def pruned(trees: Trees, counts: Votes, class_weights: np.ndarray, most_leaves: int | None) -> tuple[Trees, Votes]:
+def pruned(
+    trees: Trees, counts: Votes, class_weights: np.ndarray, most_leaves: int | None
+) -> tuple[Trees, Votes]:
     """`counts` has the leaves' rows in place of their votes. A new leaf holds the rows of all below it."""
     sizes = np.diff(trees.starts)
     if most_leaves is None or sizes.max() < 2 * most_leaves:

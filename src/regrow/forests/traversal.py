@@ -35,7 +35,7 @@ def _finish(tree: np.ndarray, X: np.ndarray, first: int, walking: np.uint64, at:
 
 @inlined
 def walk(tree: np.ndarray, X: np.ndarray, first: int, count: int, at: np.ndarray) -> None:
-    """Leave in `at[:count]` the node where each row from `first` ends. All step until a quarter have arrived."""
+    """Leave in `at[:count]` the node where each row from `first` ends. All step until a quarter arrive."""
     for lane in range(count):
         at[lane] = 0
     moving = count
@@ -54,7 +54,9 @@ def _sweep(tree: np.ndarray, here: np.uint32, tile: np.ndarray, at: np.ndarray) 
     node = tree[here]
     feature, threshold, child = np.uint32(node.feature), node.threshold, np.uint32(node.child)
     for lane in range(LANES):
-        at[lane] = np.uint32(child + np.uint32(tile[feature, lane] > threshold)) if at[lane] == here else at[lane]
+        at[lane] = (
+            np.uint32(child + np.uint32(tile[feature, lane] > threshold)) if at[lane] == here else at[lane]
+        )
 
 
 @inlined
@@ -114,7 +116,9 @@ def count_votes(trees: Trees, votes: Votes, X: np.ndarray, n_classes: int) -> np
     tiles = np.zeros((min(block, -(-len(X) // LANES)), X.shape[1], LANES), np.float32)
     for start in range(0, len(X), block * LANES):
         rows = slice(start, start + block * LANES)
-        _vote_on_block(trees, votes, X[rows], tiles, np.empty(LANES + _MOST_BUSY + 1, np.uint32), totals[rows])
+        _vote_on_block(
+            trees, votes, X[rows], tiles, np.empty(LANES + _MOST_BUSY + 1, np.uint32), totals[rows]
+        )
     return totals
 
 

@@ -13,14 +13,14 @@ _MOST_TOTALS_A_THREAD = 2**20
 
 
 def leaf_votes(counts: Votes, class_weights: np.ndarray, n_trees: int, hard: bool) -> Votes:
-    """Divide each leaf's vote by its weighted `counts` of rows; or, if `hard`, give it all to the heaviest."""
+    """Divide each leaf's vote by its weighted `counts` of rows; or, if `hard`, give all to the heaviest."""
     votes = counts._replace(weights=np.empty(len(counts.weights), np.float32))
     _share_votes(votes, counts.weights, class_weights, vote_steps(n_trees), hard)
     return votes
 
 
 def all_votes(trees: Trees, votes: Votes, n_classes: int, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Threads share the trees, so that each is fetched from memory once, unless their totals would be large."""
+    """Threads share the trees, so that each is fetched from memory once, unless their totals are large."""
     if len(X) < ROWS_WORTH_A_THREAD or len(X) * n_classes > _MOST_TOTALS_A_THREAD:
         return map_rows(lambda rows: count_votes(trees, votes, rows, n_classes), X, n_jobs)
     shares = map_shares(

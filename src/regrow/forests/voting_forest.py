@@ -81,7 +81,7 @@ class VotingForest(ClassifierMixin, Forest):
 
     @property
     def novelty_(self) -> novelty.Novelty:
-        """What the training rows looked like. It is worked out when first asked for, as most fits never ask."""
+        """What the training rows looked like. It is worked out on first use, which many forests never see."""
         if isinstance(self._novelty, novelty.Sample):
             self._novelty = self._novelty.described()
         return self._novelty

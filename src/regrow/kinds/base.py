@@ -164,7 +164,7 @@ class Kind(ABC):
         """How far off each answer is, by which stretches are found and files compared."""
 
     def loss(self, answers: pd.DataFrame, full: pd.DataFrame) -> float:
-        """One figure by which to compare smaller models. `full` has the full one's answers for the same rows."""
+        """One figure to compare smaller models by. `full` has the full one's answers for the same rows."""
         return float(np.mean(self.errors(answers) ** 2))
 
     @abstractmethod

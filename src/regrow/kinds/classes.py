@@ -209,7 +209,7 @@ class Classifier(Kind):
         return (_SAFE_SUPPORT - answers["support"].to_numpy(np.float64)).clip(0)
 
     def loss(self, answers: pd.DataFrame, full: pd.DataFrame) -> float:
-        """No class makes up for another, or false alarms could rise. A rare one counts, but does not decide."""
+        """No class makes up for another, or false alarms could rise. A rare one counts, but for less."""
         own, usual = (is_right(each).groupby(each["actual"]) for each in (answers, full))
         return float(np.average(1 - np.minimum(own.mean(), usual.mean()), weights=own.size() ** 0.5))
 

@@ -133,26 +133,21 @@ def waiting(verdict: Verdict, what: str, score: Score, place: Place) -> Verdict:
     return place.worded(verdict, f"{summary} {place.standing}", "Read the report. To publish it:", command)
 
 
-def rejected(verdict: Verdict, what: str, load: float, settings: Settings, place: Place) -> Verdict:
-    """For a failed candidate, whose file is `load` times its budget."""
+def rejected(verdict: Verdict, what: str, settings: Settings, place: Place) -> Verdict:
     current, summary = (
         place.current,
         f"{place.did('Rejected', 'reject')} {what}: {why(verdict)}. {place.standing}",
     )
     command = place.command("promote", "--report", place.reports.name, "--reason", "why you accept it")
-    # A tenth is spared, because part of the cost does not shrink with the trees.
-    trees = int(0.9 * settings.n_estimators / (load or 1))
     changed = differences(current.settings, settings) if current else []
     if verdict.cause == Cause.BAD_EXPORT:
         advice = "This is a fault in regrow. Please report it; another device.profile may avoid it."
         command = place.command("train", "--set", "device.profile=compact")
     elif verdict.cause == Cause.OVER_BUDGET:
         advice = (
-            f"About {trees} trees would fit: set n_estimators = {trees}."
-            if trees
-            else "Not even one tree fits: set max_depth."
+            "No smaller model fits either. Raise the budget under [device] in regrow.toml, or leave out "
+            "columns with --ignore. To publish the full model anyway:"
         )
-        command = place.command("train", "--set", f"n_estimators={trees}" if trees else "max_depth=8")
     elif verdict.cause == Cause.UNSTEADY:
         advice = (
             "One stretch of the rows is unlike the rest, so the monitor would miss faults of that size. "

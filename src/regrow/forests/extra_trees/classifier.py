@@ -23,9 +23,9 @@ from regrow.forests.extra_trees.training_rows import training_rows
 from regrow.forests.folds import Folds, check_trees_have_rows, checked_folds, fold_bits, sees_none
 from regrow.forests.gaps import Gaps
 from regrow.forests.nodes import Trees, Votes
+from regrow.forests.parallel import tree_seeds, writable
 from regrow.forests.pruning import pruned
 from regrow.forests.purity import gini_gains
-from regrow.forests.parallel import tree_seeds, writable
 from regrow.forests.voting import leaf_votes
 from regrow.forests.voting_forest import COUNT, SHARE, VotingForest
 from regrow.precision import as_float32
@@ -43,7 +43,7 @@ class IncrementalExtraTreesClassifier(VotingForest):
     bootstrap, max_samples, oob_score, random_state, verbose
         Likewise. Bootstrap samples are drawn by `fit` only.
     max_features : as in scikit-learn, or "auto"
-        "auto" rounds the square root up to a multiple of eight, as eight features are tried at the cost of one.
+        "auto" rounds the square root up to a multiple of eight, as trying eight costs no more than one.
     max_leaf_nodes : int or None
         Each tree is cut back to this many leaves, after `fit` and after every `partial_fit`.
     voting : "soft" or "hard"

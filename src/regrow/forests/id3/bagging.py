@@ -75,8 +75,6 @@ def grow_trees(
         n_nodes, n_leaves = grow(
             builder, tally, table_for(tree, table, categories), settings, times, rng, gains
         )
-        leaves = count_leaves(
-            builder.entries, builder.leaves[:n_leaves], len(settings.class_weights)
-        )
+        leaves = count_leaves(builder.entries, builder.leaves[:n_leaves], len(settings.class_weights))
         grown.append(GrownTree(builder.nodes[:n_nodes].copy(), leaves, gains))
     return grown

@@ -25,12 +25,12 @@ from regrow.forests.id3.levels import (
 from regrow.forests.id3.splits import SplitSettings
 from regrow.forests.id3.text import Vocabulary, learn_vocabulary, with_codes
 from regrow.forests.id3.voting import joined
-from regrow.forests.pruning import pruned
-from regrow.forests.voting import leaf_votes
 from regrow.forests.importance import permutation_importances
 from regrow.forests.nodes import join_trees
 from regrow.forests.novelty import CEILING
 from regrow.forests.parallel import map_trees, tree_seeds
+from regrow.forests.pruning import pruned
+from regrow.forests.voting import leaf_votes
 from regrow.forests.voting_forest import COUNT, SHARE, VotingForest
 
 
