@@ -98,12 +98,12 @@ def _alarm(story: Story) -> Reply:
         f"Of {counted(rows, f'healthy {story.row}')}, {rate:.1%} ({low:.1%} to {high:.1%}) "
         f"{'raise an alarm' if budget else 'are called a fault'}.",
         _by_day(story, rate, high),
-        ""
+        "That holds for running like the training rows."
         if budget
-        else f"About {story.unknown_rate:.0%} more are marked `unknown`, which also raises the alarm.",
+        else f"Those marked `unknown`, about {100 * story.unknown_rate:g}% more, raise the alarm too.",
         _detection(story),
     ]
-    words = " ".join(filter(None, said))
+    words = " ".join(said)
     if budget and rate > budget:
         return Reply("fail", f"No: it is over its budget of {100 * budget:g}%.", words)
     if not budget and rate > USUAL_BUDGET:  # the verdict's own advice then offers one
@@ -114,7 +114,6 @@ def _alarm(story: Story) -> Reply:
         command = command_for(story.folder, "train", f"--normal={story.healthy}") if story.version else ""
         offer = " To hold false alarms to a budget:" * bool(command)
         return Reply("caution", "Perhaps, but no budget limits its false alarms.", words + offer, command)
-    words += " This holds for running like that in its training rows."
     if missed := [label for label in story.not_learned if label != story.healthy]:
         return Reply("caution", f"Yes, but it has not learned {listed(missed, 3)}.", words)
     return Reply("pass", f"Yes, within its budget of {100 * budget:g}% false alarms.", words)

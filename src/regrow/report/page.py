@@ -63,6 +63,7 @@ class _Compiled(FileSystemBytecodeCache):
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):
+            Path(self.directory).mkdir(exist_ok=True)
             super().dump_bytecode(bucket)
 
 
@@ -74,6 +75,7 @@ def templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a page is rendered once, so folding constants costs more than it saves
         bytecode_cache=_Compiled(str(Path(__file__).parent / "__pycache__")),
     )
     found.globals["SCORES"] = trends.SCORES
