@@ -66,12 +66,17 @@ def test_a_deployed_run_refuses_a_relative_path():
         require_absolute(["/models/pump", None, "rows.csv"])
 
 
-def test_a_destinations_password_is_kept_only_in_the_settings(server, plant):
+def test_a_urls_password_is_kept_only_in_the_settings(server, plant):
     def train(*arguments):
         ship_to = "device.ship_to=nosuchscheme://ann:hunter2@place/models?token=sesame"
         return server.call("regrow", "train", "--model", plant.model, "--set", ship_to, *arguments)
 
-    rejected, unshipped = train("--ignore", "s0"), train("--set", "n_estimators=21")
+    source = f"sqlite:///{plant.home}/plant.db"
+    rows("normal", 10, seed=5).to_sql("readings", source, index=False)
+    rejected = train("--ignore", "s0")
+    unshipped = train(
+        f"{source}?password=sesame", "--query", "SELECT * FROM readings", "--set", "n_estimators=21"
+    )
     assert rejected.returncode == 3 and "was not shipped" in unshipped.stderr
     assert "Traceback" not in unshipped.stderr
     runs = server.runs(f"train {plant.model.name}")
@@ -79,6 +84,7 @@ def test_a_destinations_password_is_kept_only_in_the_settings(server, plant):
         "nosuchscheme://***@place/models"
     ] * 2
     wait_for(lambda: server.find("task_runs", task_runs={"name": {"any_": ["Shipping"]}}))
+    assert plant.status["batches"][-1]["file"] == "query"
     files = plant.snapshot()
     assert b"hunter2" in files.pop(plant.model / "regrow.toml")
     printed = [rejected.stdout, rejected.stderr, unshipped.stdout, unshipped.stderr, plant.run("status").text]

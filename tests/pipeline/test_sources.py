@@ -214,6 +214,7 @@ def test_what_is_missing_is_named(postgres, monkeypatch):
     assert '"readings" does not exist' in message(postgres.url)
     assert "gives no rows" in message(postgres.url, "SELECT 1 WHERE false")
     assert "give a query" in message(postgres.url, None)
+    assert "kind is unknown" in message("postgres://127.0.0.1/plant")
     assert "database's URL" in message("plant.db")
     assert "'NO_SUCH' is not set" in message("${NO_SUCH}")
     with socket.socket() as closed:

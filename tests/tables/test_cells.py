@@ -69,6 +69,7 @@ def test_numbers_survive_being_text(values):
         ("2024-02-30", np.nan),
         ("March", np.nan),
         ("Mar 2024", np.nan),
+        ("2024 UTC", np.nan),
         ("2024-01", np.nan),
         ("2024-01-31 12:00 XYZ", np.nan),
         ("now", np.nan),

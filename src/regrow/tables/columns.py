@@ -48,14 +48,14 @@ class Settler:
         if self.keep_text(name):
             return _text(stripped(cells)), None
         if pa.types.is_floating(cells.type):
-            return _narrowed(cells.to_numpy()), None
+            return _narrowed(_floats(cells)), None
         unshown = ".," if self.separator == ";" else "."
         marks = set(self.decimal or self.shown.get(name) or self.shown.values() or unshown)
         is_simple = marks == {"."} or not holds(cells, b"." if marks == {","} else b".,")
         text = pc.replace_substring(cells, ",", ".") if marks == {","} else cells
         if not is_simple or (numbers := all_numbers(text)) is None:
             numbers = all_numbers(text := self._respelt(name, cells, marks))
-        if numbers is None or _are_codes(values := numbers.to_numpy(), text):
+        if numbers is None or _are_codes(values := _floats(numbers), text):
             return _text(text), None
         return _narrowed(values), text
 
@@ -106,6 +106,10 @@ def _mapped(cells: pa.ChunkedArray, changes: dict[str, Any]) -> pa.ChunkedArray:
     return pc.coalesce(new.take(pc.index_in(cells, old)), cells) if changes else cells
 
 
+def _floats(numbers: pa.ChunkedArray) -> np.ndarray:
+    return np.concatenate([np.empty(0), *numbers.chunks])  # writable, with one copy
+
+
 def _has_fractions(values: np.ndarray) -> bool:
     return any((np.floor(part) < part).any() for part in (values[:_SAMPLE], values))
 
@@ -113,7 +117,7 @@ def _has_fractions(values: np.ndarray) -> bool:
 def _narrowed(values: np.ndarray) -> np.ndarray:
     """Whole numbers as int64, so that a column's type does not depend on the file's format."""
     is_whole = len(values) and not _has_fractions(values) and np.abs(values).max() < EXACT_INTEGERS
-    return values.astype(np.int64) if is_whole else np.require(values, requirements="W")
+    return values.astype(np.int64) if is_whole else values
 
 
 def _are_codes(values: np.ndarray, text: pa.ChunkedArray) -> bool:

@@ -52,8 +52,8 @@ def fetch(url: str, query: str | None, is_due: Callable[[Copy], bool] = bool) ->
             cause = f"its driver is not installed ({cause}); add it with pip"
         elif isinstance(error, FileNotFoundError):
             cause = "no such file; check the URL"
-        elif cause.startswith("Protocol not known"):
-            cause = "no file system has this name; if it is a database, give a query"
+        elif cause.startswith(("Protocol not known", "Can't load plugin")):
+            cause = "its kind is unknown; give a query with postgresql:// and the like, and none with s3://"
         raise InputError(f"{shown(url)}: {concealed(cause or type(error).__name__, url)}") from None
 
 

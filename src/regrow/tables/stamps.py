@@ -19,7 +19,7 @@ STAMP = (
     rf"(?: ?(?P<p>[ap]m))? ?(?:Z|UTC|GMT|{'|'.join(_HOURS_AHEAD)})?(?:{_OFFSET})?)?"
 )
 # Digits alone could be cut into a date or a clock in many ways.
-_OPENING = r"(?i)(19|20)\d{6}|\d\d?:\d\d|\d+\W*[a-z]{3}|[a-z]+\W+(?!\d{4}$)|\d+[-/. 年]\d\d?[-/. 月]\d"
+_OPENING = rf"(?i)(19|20)\d{{6}}|\d\d?:\d\d|\d+\W*{MONTH}|[a-z]+\W+\d\d?\D|[a-z]+,? [a-z]|\d+\D\d\d?\D\d"
 
 
 def read_stamps(text: pd.Series, day_first: bool | None, form: str = "") -> tuple[np.ndarray, np.ndarray]:

@@ -83,7 +83,9 @@ def _parse(separator: str, width: int, piece: tuple[bytes, int]) -> pa.Table:
             pa.BufferReader(content),
             csv.ReadOptions(column_names=list(texts), use_threads=False, block_size=len(content) + 1),
             csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
-            csv.ConvertOptions(column_types=texts, null_values=[""], strings_can_be_null=True),
+            csv.ConvertOptions(
+                column_types=texts, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
         ).columns
 
     content, line = piece
