@@ -19,7 +19,7 @@ from regrow.tables.limits import LIMITS, check
 from regrow.tables.options import ReadOptions
 from regrow.tables.rows import block_of, in_threads, joined
 
-PIECE_SIZE = 2**20  # Arrow parses faster what fits the processor's cache
+PIECE_SIZE = 2**22
 
 
 def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tuple[Header, Iterator, str]:
@@ -31,7 +31,7 @@ def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tupl
     if re.match(r'(?i)\s*(<(\?xml|!doctype|html|table)|\[?\s*\{\s*")', head):
         raise InputError("holds HTML, XML or JSON instead of a table; save it as CSV or .xlsx")
     if is_arff := ARFF.match(head):
-        head += stream.read(8 * PIECE_SIZE) + _line(stream)
+        head += stream.read(2**23) + _line(stream)
         header, separator = arff_header(head, expected), ","
     else:
         head, separator = _whole_rows(head, stream), options.separator or find_separator(head)
@@ -39,7 +39,7 @@ def open_text(stream: TextIO, options: ReadOptions, expected: list[str]) -> tupl
         block = _parse(separator, 1, (tidied(separator, names).encode(), 1))[:count]
         header = with_row_names(find_header(block, options, expected), block, head, separator)
     tidy = arff_rows if is_arff else partial(tidied, separator)
-    pieces = _pieces(head, stream, PIECE_SIZE * min(1 + header.width // 100, 16), tidy)
+    pieces = _pieces(head, stream, PIECE_SIZE * (4 if header.width > 500 else 1), tidy)
     return header, in_threads(partial(_parse, separator, header.width), pieces), separator
 
 
