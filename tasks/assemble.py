@@ -95,7 +95,7 @@ def _folds(
     # Equal sensor readings are one observation, whatever their ids. Equal codes are separate cases.
     if survey.continuous and survey.coincidence(survey.readings) < _RARE_COINCIDENCE and not settings.lags:
         alike = pd.Series(mixed(ledger["readings"].to_numpy(), ledger["group"].to_numpy()), ledger.index)
-        copies, sizes = (each.groupby(each).transform("size") for each in (alike, classes))
+        copies, sizes = (np.bincount(codes)[codes] for codes, _ in map(pd.factorize, (alike, classes)))
         twins = np.where(copies <= np.maximum(_MOST_TWINS * sizes, 2), alike, twins)
     rows = ledger[["batch"]].assign(
         label=classes,
@@ -128,5 +128,8 @@ def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> p
     cap = settings.holdout_max_per_class * kind_of(settings).evidence_factor
     if eligible.sum() <= cap:
         return eligible
-    lots = pd.Series(mixed(keys.to_numpy(np.uint64), np.uint64(1)) / 2.0**64, rows.index)[eligible]
-    return (lots.groupby(rows["label"]).rank(method="first") <= cap).reindex(rows.index, fill_value=False)
+    lots, chosen = mixed(keys.to_numpy(np.uint64), np.uint64(1)), np.zeros(len(rows), bool)
+    for members in rows.groupby("label").indices.values():
+        own = members[eligible.to_numpy()[members]]
+        chosen[own[lots[own].argpartition(cap)[:cap]] if len(own) > cap else own] = True
+    return pd.Series(chosen, rows.index)

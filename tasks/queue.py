@@ -28,7 +28,8 @@ def admit(snapshot: Snapshot, retrain: bool) -> Change:
     waiting = Move(np.flatnonzero(due & ~ready), "held", "too_few", f"waiting for {least} rows of its label")
     notices = [f"Holding {shortened(small)}: a new label waits until it has {least} rows."] if small else []
     # Too few to be tried by themselves, these wait for the rejected rows of their label.
-    short = ~classes.isin(known) & (classes.map(classes[due].value_counts()) < least)
+    due_counts = classes[due].value_counts()
+    short = classes.isin(due_counts.index[due_counts < least].difference(known))
     moves = [to_try(np.flatnonzero(due & ready & ~new)), to_try(np.flatnonzero(due & ready & short), "retry")]
     return Change(moves=[waiting, *moves], notices=notices)
 
@@ -83,7 +84,7 @@ def if_accepted(snapshot: Snapshot, ids: np.ndarray, columns: Columns) -> Change
         published.settings == snapshot.settings.recipe and published.columns == columns
     )
     after = snapshot.after(change)
-    unchecked = np.intersect1d(ids, snapshot.on_hold("retry", "rejected", "doubted"))
+    unchecked = np.intersect1d(ids, snapshot.on_hold("retry", "rejected", "doubted"), assume_unique=True)
     return change + reconsider(after, unchecked if same_rules else after.in_state("accepted"), columns)
 
 

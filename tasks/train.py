@@ -52,7 +52,9 @@ def select(dataset: Dataset, settings: Settings, published: Manifest | None) -> 
     model = replace(model, chain=model.chain.enriched(training.inputs, how._replace(relations=parts)))
     examples = model.to_learn_from(training)
     if published and stands and parts == had and model.chain.inputs.input_names == published.input_names:
-        model = replace(model, chosen=published.forest, chosen_on=chosen_on)
+        # But trees are grown whole again, as new rows may need more leaves.
+        chosen = {name: each for name, each in published.forest.items() if name != "max_leaf_nodes"}
+        model = replace(model, chosen=chosen, chosen_on=chosen_on)
     else:
         model = _with_choices(model, examples)
         model = replace(model, chosen=model.chosen | ({"relations": list(parts)} if parts else {}))
@@ -150,6 +152,8 @@ def _leaks(model: Model, training: Dataset, y: np.ndarray) -> Iterator[str]:
 @task(name="Training")
 def train(dataset: Dataset, model: Model, examples: Examples) -> Model:
     model = grown(dataset, model, examples)
+    forest, cut = model.kind.lightened(model.forest, examples)
+    model = _noting(replace(model, forest=forest, chosen=model.chosen | cut.chosen), *cut.notices)
     evidence = model.evidence_rows(dataset)
     review = model.kind.review(model.forest, examples, evidence, model.chain.sources)
     model = replace(model, chosen=model.chosen | review.chosen, diagnosis=review.diagnosis)

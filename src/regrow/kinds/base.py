@@ -51,6 +51,10 @@ class Kind(ABC):
     nearest_values: ClassVar[bool] = False  # these two are as in `stages.base.Training`
     one_hot: ClassVar[bool] = False
     evidence_factor: ClassVar[int] = 1  # times `holdout_max_per_class`
+    # Those of `ForestSettings` that apply to it.
+    settings: ClassVar[frozenset[str]] = frozenset(
+        {"n_estimators", "max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features", "random_state"}
+    )
 
     # The forest.
 
@@ -71,7 +75,7 @@ class Kind(ABC):
     def check(self, recipe: Recipe) -> None:
         """Refuse, before any work is done, what the forest would ignore or the export could not write."""
         chosen = recipe.model_dump(include=set(ForestSettings.model_fields), exclude_defaults=True)
-        if strangers := [name for name in chosen if name not in self.estimator().get_params()]:
+        if strangers := [name for name in chosen if name not in self.settings]:
             raise InputError(
                 f"The setting {listed(strangers)} does not apply to the kind {recipe.kind}. Remove it."
             )
@@ -79,6 +83,10 @@ class Kind(ABC):
     def bounds(self, forest: Any, examples: Examples) -> Review:
         """Parameters that keep the forest small enough to ship."""
         return Review({}, [])
+
+    def lightened(self, forest: Any, training: Examples) -> tuple[Any, Review]:
+        """A smaller forest that answers as well, if there is one."""
+        return forest, Review({}, [])
 
     def thrifty(self) -> dict[str, Any]:
         """Parameters that make the most of a small file."""

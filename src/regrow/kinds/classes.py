@@ -43,6 +43,7 @@ _SAFE_SUPPORT = 0.7
 
 class Classifier(Kind):
     predicts = "classes"
+    settings = Kind.settings | {"class_weight", "voting"}
 
     def parameters(self, recipe: Recipe) -> dict[str, Any]:
         weights = None if recipe.class_weight == "none" else recipe.class_weight
@@ -146,7 +147,8 @@ class Classifier(Kind):
         return [label for label in dict.fromkeys([*known, *sorted(present)]) if label in present]
 
     def coded(self, targets: pd.Series, labels: list[str]) -> np.ndarray:
-        return pd.Index(labels, dtype="str").get_indexer(targets)
+        places, distinct = pd.factorize(targets, use_na_sentinel=False)
+        return pd.Index(labels, dtype="str").get_indexer(distinct)[places]
 
     def leak(self, cells: pd.Series, y: np.ndarray, labels: list[str]) -> str | None:
         told = [labels[each] for each in classes_told(cells, y)]
@@ -251,9 +253,9 @@ class Classifier(Kind):
         return finding or missed_faults(around, evidence, settings), doubted
 
     def predictions(self, outputs: Outputs, manifest: Manifest, actual: np.ndarray | None) -> dict[str, Any]:
-        places = pd.Index(manifest.labels, dtype=object).get_indexer(outputs["label"])
+        places = pd.Index(manifest.labels, dtype=object).get_indexer(pd.Index(outputs["label"], object))
         return {
-            "prediction": pd.array(outputs["label"], "str"),
+            "prediction": pd.array(manifest.labels, "str").take(places),
             "confidence": outputs["probabilities"][np.arange(len(places)), places]
             .astype(np.float64)
             .round(4),

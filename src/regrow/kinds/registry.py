@@ -5,23 +5,15 @@ from typing import Any
 from regrow.errors import InputError
 from regrow.kinds.base import Kind
 from regrow.kinds.classes import Classifier
+from regrow.kinds.extra_trees import ExtraTrees
 from regrow.kinds.nonlinear import Nonlinear
 from regrow.schemas.settings import Recipe
 from regrow.wording import listed
 
 
-class ExtraTrees(Classifier):
-    increments = True
-    tries_relations = True
-
-    def estimator(self) -> Any:
-        from regrow.forests.extra_trees.classifier import IncrementalExtraTreesClassifier
-
-        return IncrementalExtraTreesClassifier()
-
-
 class ID3(Classifier):
     nearest_values = True
+    settings = Classifier.settings | {"criterion", "many_way", "features_per_tree", "max_samples", "threshold_splits"}
 
     def estimator(self) -> Any:
         from regrow.forests.id3.classifier import ID3ForestClassifier

@@ -43,10 +43,9 @@ def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int, drifts: bo
 
 def has_one_group(rows: pd.DataFrame) -> np.ndarray:
     """For each row, whether nearly all its class is from one group. Such a class is cut within it."""
-    shares = rows.groupby(["label", "group"])["group"].transform("size") / rows["label"].map(
-        rows["label"].value_counts()
-    )
-    return (shares.groupby(rows["label"]).transform("max") > _ONE_GROUP).to_numpy()
+    classes = pd.factorize(rows["label"])[0]
+    sizes = rows.groupby([classes, "group"]).size().groupby(level=0)
+    return (sizes.max() > _ONE_GROUP * sizes.sum()).to_numpy(bool)[classes]
 
 
 def left_out(folds: np.ndarray, places: np.ndarray, margin: int) -> np.ndarray:
@@ -108,11 +107,11 @@ def breaks(clock: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 def recordings(classes: pd.Series, clock: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Each row's recording within its class, or 0 where the class has few. The end of a file is no sign."""
     found = np.zeros(len(classes), np.int64)
-    for members in classes.groupby(classes.to_numpy()).indices.values():
-        if len(members) >= _FEWEST_RECORDINGS * _AROUND_A_JUMP:
+    for members in classes.groupby(classes).indices.values():
+        long_enough = len(members) >= _FEWEST_RECORDINGS * _AROUND_A_JUMP
+        if long_enough and shows_order(numbers[members[:_ROWS_THAT_SHOW_ORDER]]):
             own = breaks(clock[members], numbers[members]).searchsorted(np.arange(len(members)), side="right")
-            several = np.bincount(own).max() <= len(members) / (_FEWEST_RECORDINGS - 1)
-            found[members] = own * (several and shows_order(numbers[members[:_ROWS_THAT_SHOW_ORDER]]))
+            found[members] = own * (np.bincount(own).max() <= len(members) / (_FEWEST_RECORDINGS - 1))
     return found
 
 

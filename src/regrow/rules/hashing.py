@@ -49,9 +49,8 @@ def describe_readings(table: pd.DataFrame, survey: Survey) -> pd.DataFrame:
             values = typed(table, [name], [], [])[name].to_numpy()
             cells = number_bits(values, column.wide)
             with np.errstate(over="ignore"):
-                size = np.nan_to_num(
-                    np.arcsinh((values - column.centre) / column.spread), nan=9, posinf=9, neginf=9
-                )
+                size = np.arcsinh((values - column.centre) / column.spread)
+            size[~np.isfinite(size)] = 9
         else:
             cells = code_bits(typed(table, [], [name], [])[name])
             size = cells / 2.0**64

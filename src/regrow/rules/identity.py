@@ -96,7 +96,8 @@ def match(
 
 def earlier_forms(rows: pd.DataFrame, ids: np.ndarray) -> pd.DataFrame:
     """The rows, in any state, that the rows with these ids are later forms of."""
-    forms = rows[rows["key"].isin(rows["key"].to_numpy()[ids])]
+    keys = rows["key"].to_numpy()
+    forms = rows[np.isin(keys, keys[ids][keys[ids] != ids])]  # a first form is its own key
     newest = forms.index.to_series().where(forms.index.isin(ids)).groupby(forms["key"]).transform("max")
     return forms[forms.index < newest]
 

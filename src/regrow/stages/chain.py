@@ -11,10 +11,11 @@ import pandas as pd
 
 from regrow.categories import spellings
 from regrow.errors import InputError
+from regrow.sampling import thinned, thinned_by_class
 from regrow.schemas.dataset import Readings
 from regrow.schemas.facts import Inputs
 from regrow.schemas.manifest import Manifest
-from regrow.stages.base import Departure, Stage, Training, details, origin
+from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Training, details, origin
 from regrow.stages.bins import Bins
 from regrow.stages.codes import Codes
 from regrow.stages.history import History
@@ -50,6 +51,13 @@ class Chain:
         return cls(fit_inputs(table, training.span), {})._with_stages(table, training, for_the_forest=False)
 
     def enriched(self, table: pd.DataFrame, training: Training) -> Self:
+        """These stages learn from samples, so a large table need not go whole through the earlier ones."""
+        if len(table) > 2 * SAMPLE_ROWS:
+            some = thinned(len(table), SAMPLE_ROWS)
+            if training.relations:  # every class takes part in those
+                some = np.union1d(some, thinned_by_class(training.targets, SAMPLE_ROWS, 100))
+            folds = None if training.folds is None else training.folds[some]
+            table, training = table.iloc[some], training._replace(targets=training.targets[some], folds=folds)
         return self._with_stages(table, training, for_the_forest=True)
 
     def _with_stages(self, table: pd.DataFrame, training: Training, for_the_forest: bool) -> Self:

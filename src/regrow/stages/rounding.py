@@ -28,7 +28,8 @@ class Rounding(Stage):
 
     def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         names, scales = list(self.decimals), np.array([10.0**places for places in self.decimals.values()])
-        return with_numbers(table, names, np.round(table[names].to_numpy() * scales) / scales)
+        values = table[names].to_numpy() * scales
+        return with_numbers(table, names, np.divide(np.rint(values, out=values), scales, out=values))
 
     def to_onnx(self, tensors: Tensors) -> Tensors:
         graph, values = tensors.graph, tensors.numbers

@@ -1,5 +1,6 @@
 """The estimator."""
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
@@ -170,6 +171,16 @@ class IncrementalExtraTreesClassifier(VotingForest):
         self._forget("bootstrap_rows_", "bootstrap_draws_", "folds_", "oob_score_", "oob_decision_function_")
         return self
 
+    def cut_back(self, max_leaf_nodes: int) -> Self:
+        """A copy whose trees are as they would be with this `max_leaf_nodes`. It has no out-of-bag score."""
+        check_is_fitted(self)
+        smaller = copy.copy(self).set_params(max_leaf_nodes=max_leaf_nodes)
+        smaller._validate_params()
+        weights = self._class_weights(self.classes_, self.replay_)
+        smaller.trees_, smaller.votes_, smaller.leaf_counts_ = smaller._finished(self._counting_trees(), weights)
+        smaller._forget("oob_score_", "oob_decision_function_")
+        return smaller
+
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """Take back the state that `to_arrays` gave."""
         # Before there were folds, every tree saw every buffered row, and the size limit had another name.
@@ -268,16 +279,20 @@ class IncrementalExtraTreesClassifier(VotingForest):
             afresh = self._split_settings(class_weights, replay, first=True)
             forest = renewed(forest, overgrown, replay, class_weights, keys, afresh)
             size_limit = size_limit.covering(forest, overgrown)
-        voting_weights = np.maximum(class_weights, 1e-30)
-        trees, counts = pruned(Trees(*forest[:2]), Votes(*forest[2:]), voting_weights, self.max_leaf_nodes)
-        votes = leaf_votes(counts, voting_weights, len(seeds), self.voting == "hard")
+        trees, votes, counts = self._finished(forest, class_weights)
         self._novelty = self._novelty_sample(gaps, before, mixed, len(trees.nodes))
         self.novelty_threshold_ = novelty.CEILING
         self.size_limit_, self.gaps_ = size_limit, gaps
         if folds.total > 1:
             self.n_folds_ = folds.total
-        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, counts.weights
+        self.classes_, self.replay_, self.leaf_counts_ = classes, replay, counts
         self.trees_, self.votes_ = trees, votes
+
+    def _finished(self, forest: CountingTrees, class_weights: np.ndarray) -> tuple[Trees, Votes, np.ndarray]:
+        """The trees within their bound, their votes, and the rows behind each vote."""
+        weights = np.maximum(class_weights, 1e-30)
+        trees, counts = pruned(Trees(*forest[:2]), Votes(*forest[2:]), weights, self.max_leaf_nodes)
+        return trees, leaf_votes(counts, weights, len(self.seeds_), self.voting == "hard"), counts.weights
 
     def _novelty_sample(
         self, gaps: Gaps, before: ReplayBuffer, mixed: ReplayBuffer, nodes: int
