@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,9 @@ FEATURES, CLASSES = 20, 6
 
 
 def run(*command: object) -> dict[str, float]:
-    figures = subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, command)]).split()
+    figures = subprocess.check_output(
+        [sys.executable, "-c", MEASURED, *map(str, command)], cwd=tempfile.gettempdir()
+    ).split()
     return dict(zip(["seconds", "peak MB"], map(float, figures), strict=True))
 
 
@@ -112,6 +115,31 @@ def sizes(kinds: list[str], counts: list[int], home: Path) -> None:
         show(f"{kind}, {FEATURES} features, by rows; the update adds a tenth", pd.DataFrame(results))
 
 
+def against(python: Path, kinds: list[str], rows: int, home: Path) -> None:
+    """Beside another version of regrow, in another environment."""
+    for kind in kinds:
+        results = {}
+        for count in 2000, rows:  # the first round leaves each side's kernels compiled
+            first, later = (
+                saved(generated(kind, size, size), home / f"{size}.csv") for size in (count, count // 10)
+            )
+            commands = {
+                "train": [first, "--target", "target", "--kind", kind],
+                "update": [later],
+                "predict": [first, "--out", home / "answers.csv"],
+            }
+            for (name, rest), (side, own) in product(
+                commands.items(), {"other": python, "this": sys.executable}.items()
+            ):
+                figures = run(own, "-m", "regrow", name, *rest, "--model", home / f"{side}-{kind}-{count}")
+                results.setdefault(side, {})[name] = figures["seconds"]
+        table = pd.DataFrame(results)
+        show(
+            f"{kind}, {rows:,} rows, in seconds",
+            table.assign(**{"times as fast": table["other"] / table["this"]}),
+        )
+
+
 def by_hand(counts: list[int], home: Path) -> None:
     results = {}
     for rows in counts:
@@ -168,9 +196,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--kinds", nargs="+", default=["extra-trees", "id3", "nonlinear"])
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 100_000, 1_000_000])
+    parser.add_argument("--against", type=Path, help="only compare with the regrow of this Python")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
+        if options.against:
+            return against(options.against.absolute(), options.kinds, max(options.rows), home)
         calls = {
             "start-up": lambda: start_up(options.data, home),
             "sizes": lambda: sizes(options.kinds, options.rows, home),

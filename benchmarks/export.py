@@ -17,6 +17,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from benchmarks.datasets import MULTI_CLASS, Split, multi_class
 from benchmarks.measure import arguments, best_seconds, geometric_mean, show
 from regrow.export.memory import memory_after_load
+from regrow.export.packing import packed
 from regrow.export.profiles import PROFILES
 from regrow.export.runtime import open_session
 
@@ -36,9 +37,11 @@ def batch_of_rows(split: Split) -> np.ndarray:
     return np.vstack([X, blends]).astype(np.float32)
 
 
-def exported(convert: Callable[[], onnx.ModelProto]) -> tuple[bytes, float]:
+def exported(
+    convert: Callable[[], onnx.ModelProto], write: Callable = onnx.ModelProto.SerializeToString
+) -> tuple[bytes, float]:
     began = time.perf_counter()
-    return convert().SerializeToString(), time.perf_counter() - began
+    return write(convert()), time.perf_counter() - began
 
 
 def peer_file(name: str, split: Split, cache: Path | None) -> tuple[bytes, float]:
@@ -56,8 +59,10 @@ def peer_file(name: str, split: Split, cache: Path | None) -> tuple[bytes, float
 
 def own_files(forest: regrow.IncrementalExtraTreesClassifier) -> dict[str, tuple[bytes, float]]:
     files = {profile: exported(partial(regrow.to_onnx, forest, profile)) for profile in PROFILES}
-    for profile in PROFILES:  # skl2onnx's file has no novelty score, so show what that costs
-        files[f"{profile}, no novelty"] = exported(partial(regrow.to_onnx, forest, profile, novelty=False))
+    for profile in "fast", "lean":  # as the pipeline writes them
+        files[f"{profile}, packed"] = exported(partial(regrow.to_onnx, forest, profile), packed)
+    # skl2onnx's file has no novelty score, so show what that costs.
+    files["fast, no novelty"] = exported(partial(regrow.to_onnx, forest, novelty=False))
     return files
 
 

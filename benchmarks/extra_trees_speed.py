@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks.datasets import MULTI_CLASS, Split, multi_class
-from benchmarks.learners import SMALL_BUFFER, class_batches, count_nodes, intelex_forest, timed
+from benchmarks.learners import SMALL_BUFFER, YdfForest, class_batches, count_nodes, intelex_forest, timed
 from benchmarks.measure import arguments, best_seconds, geometric_mean, show
 from regrow import IncrementalExtraTreesClassifier
 
@@ -24,6 +24,7 @@ LIBRARIES: dict[str, Callable[..., Any]] = {
     "regrow": IncrementalExtraTreesClassifier,
     "scikit-learn": ExtraTreesClassifier,
     "intelex": intelex_forest,
+    "ydf": YdfForest,
 }
 
 
@@ -31,7 +32,7 @@ def fit_and_predict(data: Split, threads: int, repeats: int) -> dict[tuple[str, 
     results = {}
     for name, make in LIBRARIES.items():
         forest = make(n_jobs=threads, random_state=0)
-        forest.fit(data.X_train[::50], data.y_train[::50]).predict_proba(data.X_test[:1])
+        forest.fit(data.X_train[::7], data.y_train[::7]).predict_proba(data.X_test[:1])
         results["fit", name] = best_seconds(partial(forest.fit, data.X_train, data.y_train), repeats)
         results["batch", name] = best_seconds(partial(forest.predict_proba, data.X_test), repeats)
         results["one row", name] = best_seconds(partial(forest.predict_proba, data.X_test[:1]), 10)
@@ -50,21 +51,20 @@ def show_fit_and_predict(sets: dict[str, Split], threads: int, repeats: int) -> 
     show("accuracy", pd.concat([accuracy, accuracy.mean().to_frame("mean").T]))
 
 
-def last_increment(data: Split, repeats: int) -> dict[str, float]:
+def last_increment(data: Split, repeats: int) -> dict[tuple[str, str], float]:
+    """For each buffer, with the share of the rows that it kept. `increments` has their accuracy."""
     *earlier, last = class_batches(data.y_train, seed=0)
-    forest = IncrementalExtraTreesClassifier(random_state=0, **SMALL_BUFFER)
-    for rows in earlier:
-        forest.partial_fit(data.X_train[rows], data.y_train[rows])
-    X, y = data.X_train[last], data.y_train[last]
-    ours = best_seconds(lambda: copy.copy(forest).partial_fit(X, y), repeats)
-    refit = best_seconds(
-        partial(ExtraTreesClassifier(random_state=0).fit, data.X_train, data.y_train), repeats
-    )
-    return {
-        "classes": len(np.unique(data.y_train)),
-        "our ms": 1000 * ours,
-        "scikit-learn refit": refit / ours,
-    }
+    peer, results = ExtraTreesClassifier(random_state=0), {}
+    refit = best_seconds(partial(peer.fit, data.X_train, data.y_train), repeats)
+    for name, buffer in {"small": SMALL_BUFFER, "default": {}}.items():
+        forest = IncrementalExtraTreesClassifier(random_state=0, **buffer)
+        for rows in earlier:
+            forest.partial_fit(data.X_train[rows], data.y_train[rows])
+        X, y = data.X_train[last], data.y_train[last]
+        ours = best_seconds(lambda: copy.copy(forest).partial_fit(X, y), repeats)  # noqa: B023
+        results[name, "our ms"], results[name, "times as fast"] = 1000 * ours, refit / ours
+        results[name, "% kept"] = 100 * len(forest.partial_fit(X, y).replay_.labels) / len(data.y_train)
+    return results
 
 
 def clusters(rows: int, features: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -149,7 +149,9 @@ def main() -> None:
             show_fit_and_predict(sets, threads, options.repeats)
     if "increment" in options.parts:
         results = {name: last_increment(data, options.repeats) for name, data in sets.items()}
-        show("last partial_fit, small buffer, 1 thread", pd.DataFrame(results).T)
+        table = pd.DataFrame(results).T
+        table.loc["geometric mean"] = table.apply(geometric_mean)
+        show("last partial_fit against scikit-learn's refit, 1 thread, by buffer", table)
     if "updates" in options.parts:
         show("100 updates in a row", many_updates())
     if "compile" in options.parts:

@@ -52,6 +52,35 @@ def intelex_forest(**settings: Any) -> Any:
     return ExtraTreesClassifier(**settings)
 
 
+class YdfForest:
+    """Yggdrasil's random forest, grown in full like the others. It has no extra trees."""
+
+    def __init__(self, n_jobs: int, random_state: int) -> None:
+        self.threads, self.seed = n_jobs, random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "YdfForest":
+        import ydf
+
+        learner = ydf.RandomForestLearner(
+            label="y",
+            num_trees=TREES,
+            max_depth=-1,
+            min_examples=1,
+            compute_oob_performances=False,
+            num_threads=self.threads,
+            random_seed=self.seed,
+        )
+        self.model = learner.train({"X": X.astype(np.float32), "y": y}, verbose=0)
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self.model.predict({"X": X.astype(np.float32)}, num_threads=self.threads)
+
+    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+        labels = np.array(self.model.label_classes(), int)
+        return float(np.mean(labels[self.predict_proba(X).argmax(axis=1)] == y))
+
+
 def increments(data: Split, batches: Batches, seed: int, **settings: Any) -> Outcome:
     forest = IncrementalExtraTreesClassifier(TREES, random_state=seed, **settings)
     seconds = [timed(forest.partial_fit, data.X_train[rows], data.y_train[rows]) for rows in batches]

@@ -12,9 +12,9 @@ from regrow.prediction import Predictor
 def evaluate(predictor: Predictor, path: Path) -> dict[str, Any]:
     """Rows without a target, or without a whole window, are counted as skipped."""
     manifest, scored, windows, received = predictor.manifest, [], [], 0
-    for chunk in predictor.read(path, labelled=True):
+    for chunk, answers in predictor.answered(path, labelled=True):
         actual = predictor.kind.actual(chunk.raw, manifest)
-        answers = predictor.answer(chunk).assign(actual=actual)
+        answers = answers.assign(actual=actual)
         if "alarm" in answers and (seconds := predictor.seconds(chunk.raw)) is not None:
             answers = answers.assign(seconds=seconds, machine=predictor.machines(chunk.raw))
         scored.append(answers[actual.notna() & chunk.whole])

@@ -23,6 +23,7 @@ from regrow.stages.inputs import graph_inputs, narrowed
 from regrow.store.folder import ModelFolder
 from regrow.store.versions import for_rows
 from regrow.tables.options import ReadOptions
+from regrow.tables.rows import in_threads
 
 _SHARE = 4096  # rows
 
@@ -72,11 +73,19 @@ class Predictor(Feeder):
 
     def answer(self, chunk: Chunk) -> pd.DataFrame:
         """The columns that `predict` adds to the rows."""
+        return self._answer(chunk, self._outputs(chunk))
+
+    def answered(self, path: Path, labelled: bool = False) -> Iterator[tuple[Chunk, pd.DataFrame]]:
+        """Each piece of a file with its `answer`. The graph works on the next pieces meanwhile."""
+        for chunk, outputs in in_threads(lambda each: (each, self._outputs(each)), self.read(path, labelled)):
+            yield chunk, self._answer(chunk, outputs)
+
+    def _answer(self, chunk: Chunk, outputs: dict[str, np.ndarray]) -> pd.DataFrame:
         manifest, raw = self.manifest, chunk.raw
         # In a forecast, the file's target is the past, not what the answer should have been.
         has_target = manifest.settings.target in raw and not manifest.window
         actual = self.kind.actual(raw, manifest).to_numpy() if has_target else None
-        columns = self.kind.predictions(self._outputs(chunk), manifest, actual)
+        columns = self.kind.predictions(outputs, manifest, actual)
         flawed = chunk.flaws != "" if manifest.signal else np.zeros(len(raw), bool)
         if manifest.labels:
             columns |= self._watched(
@@ -114,8 +123,7 @@ class Predictor(Feeder):
 
     def predict(self, path: Path) -> Iterator[pd.DataFrame]:
         """The file's rows with their answers, in pieces."""
-        for chunk in self.read(path):
-            answers = self.answer(chunk)
+        for chunk, answers in self.answered(path):
             taken = {name: f"{name} (input)" for name in answers if name in chunk.raw}
             yield pd.concat([chunk.raw[chunk.own].rename(columns=taken), answers], axis=1)
 

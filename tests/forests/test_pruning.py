@@ -80,3 +80,11 @@ def test_increments_stay_within_the_bound_and_learn_a_new_class():
     first, fresh = noisy(900, 0), noisy(3000, 2, classes=4)
     refit = clone(forest).fit(np.r_[first[0], X], np.r_[first[1], y])
     assert forest.score(*fresh) > refit.score(*fresh) - 0.02
+
+
+def test_cutting_back_later_gives_the_forest_that_the_bound_would_have():
+    X, y = noisy(300, 0)
+    whole = IncrementalExtraTreesClassifier(5, random_state=0).fit(X, y)
+    bound = clone(whole).set_params(max_leaf_nodes=9).fit(X, y)
+    assert_array_equal(whole.cut_back(9).predict_proba(X), bound.predict_proba(X))
+    assert whole.score(X, y) == 1

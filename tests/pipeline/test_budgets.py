@@ -98,3 +98,20 @@ def test_a_budget_that_nothing_fits_is_rejected_with_the_least_that_would(plant)
     assert "a single split takes 0.00" in " ".join(
         plant.train(overlapping(), *budget(0.001), status=3).out.split()
     )
+
+
+@pytest.mark.parametrize("only_noise_to_lose", [True, False])
+def test_a_large_table_gets_smaller_trees_only_where_no_class_loses(plant, monkeypatch, only_noise_to_lose):
+    monkeypatch.setattr("regrow.kinds.extra_trees._MANY_ROWS", 1000)
+    monkeypatch.setattr("regrow.kinds.extra_trees._MANY_LEAVES", 100)
+    random, table = np.random.default_rng(0), first_rows(1000)
+    if only_noise_to_lose:
+        table["fault"] = table.fault.mask(random.random(3000) < 0.1, random.permutation(table.fault))
+    else:  # a fine pattern, which takes many leaves
+        table = table.assign(s2=0.0, s3=0.0, s4=0.0, s5=0.0, s0=random.random(3000), s1=random.random(3000))
+        table["fault"] = np.where((table.s0 * 10 // 1 + table.s1 * 10 // 1) % 2, "normal", "gear")
+    said = plant.train(table, "--set", "relations=false").out
+    assert ("answer as well" in said) == ("max_leaf_nodes" in plant.manifest.forest) == only_noise_to_lose
+    if only_noise_to_lose:
+        plant.update(rows("cavitation"))
+        assert np.diff(plant.forest.trees_.starts).max() < 2 * plant.manifest.forest["max_leaf_nodes"]

@@ -42,7 +42,13 @@ class Model:
         return self._run(rows, self._numbers(rows), Past(), np.zeros(len(rows)), blank)
 
     def _numbers(self, rows: Sequence[Row]) -> np.ndarray:
-        return _matrix(rows, self.manifest["numeric_inputs"], _number, "float64")
+        names = self.sensors.names
+        try:  # numpy reads numbers and None at a tenth of the cost
+            return np.array([[row[name] for name in names] for row in rows], np.float64).reshape(
+                len(rows), len(names)
+            )
+        except (KeyError, TypeError, ValueError):
+            return _matrix(rows, self.manifest["numeric_inputs"], _number, "float64")
 
     def _narrowed(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):  # the graph clips what float32 cannot hold

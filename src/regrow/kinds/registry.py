@@ -13,7 +13,13 @@ from regrow.wording import listed
 
 class ID3(Classifier):
     nearest_values = True
-    settings = Classifier.settings | {"criterion", "many_way", "features_per_tree", "max_samples", "threshold_splits"}
+    settings = Classifier.settings | {
+        "criterion",
+        "many_way",
+        "features_per_tree",
+        "max_samples",
+        "threshold_splits",
+    }
 
     def estimator(self) -> Any:
         from regrow.forests.id3.classifier import ID3ForestClassifier

@@ -177,7 +177,9 @@ class IncrementalExtraTreesClassifier(VotingForest):
         smaller = copy.copy(self).set_params(max_leaf_nodes=max_leaf_nodes)
         smaller._validate_params()
         weights = self._class_weights(self.classes_, self.replay_)
-        smaller.trees_, smaller.votes_, smaller.leaf_counts_ = smaller._finished(self._counting_trees(), weights)
+        smaller.trees_, smaller.votes_, smaller.leaf_counts_ = smaller._finished(
+            self._counting_trees(), weights
+        )
         smaller._forget("oob_score_", "oob_decision_function_")
         return smaller
 
