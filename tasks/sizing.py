@@ -27,8 +27,9 @@ _MOST_VOTERS = 40  # more hardly change a trial's answers
 # A split that is chosen among more features does more for its bytes.
 _WIDER_SPLITS, _WIDEST = 4, 32
 _CROWDED = 0.3  # a model of one split that takes this much of a budget leaves too little for trees
+_EASED = 0.8  # with half the inputs; if it takes more than this of what it did, they were not the cause
 _WORTH_AN_INPUT = 0.1  # less loss; an input that is dropped cannot show the next fault
-_FEWEST_INPUTS, _TRIES = 4, 5
+_FEWEST_INPUTS, _FEWEST_LEAVES, _TRIES = 4, 16, 4
 # The share of each budget to aim at. The rest is for a new class's name, and for the noise in a measurement.
 _AIMS = {Check.DEVICE_SIZE: 0.98, Check.DEVICE_MEMORY: 0.9, Check.DEVICE_LATENCY: 0.85}
 
@@ -72,7 +73,10 @@ def _with_ever_fewer_inputs(some: Dataset, model: Model) -> Iterator["_Trials"]:
     ranked = list(model.chain.by_input(importances).sort_values(ascending=False, kind="stable").index)
     kept = len(ranked)
     while trials.least.load > _CROWDED and (kept := kept // 2) >= _FEWEST_INPUTS:
-        yield (trials := _Trials(some, model, sorted(ranked[kept:])))
+        load, trials = trials.least.load, _Trials(some, model, sorted(ranked[kept:]))
+        if trials.least.load > _EASED * load:
+            return
+        yield trials
 
 
 class _Trials:
@@ -95,9 +99,10 @@ class _Trials:
         self.model = watching(some, grown(some, self.model, self.learned).judged_on(self.judged, some))
         self.floors = {each: written(some, self.model, each) for each in _profiles(model)}
         self.least = min(self.floors.values(), key=lambda each: each.load)
+        self.floors = {name: each for name, each in self.floors.items() if each.load <= 1}
 
     def best(self, most_trees: int) -> _Trial | None:
-        if self.least.load > 1:
+        if not self.floors:
             return None
         usual, best, misses = self.stump.parameters, None, 0
         wider, total = usual | self._wider_splits(), 2.0**14
@@ -112,7 +117,7 @@ class _Trials:
                 break
         if best and wider != usual and (sized := self._sized(best.shrunk.trees, best.shrunk.leaves, usual)):
             trial = self._tried(sized)
-            return trial if _is_better(self.full, trial, best) else best
+            return best if _is_better(self.full, best, trial) else trial
         return best
 
     def _wider_splits(self) -> dict[str, Any]:
@@ -144,9 +149,11 @@ class _Trials:
             fitting = (
                 model if room >= 1 and (not fitting or leaves_of(model) > leaves_of(fitting)) else fitting
             )
-            if (room >= 1 and (room < 1.05 or leaves_of(model) < leaves / 2)) or (room < 1 and leaves <= 2):
+            if room >= 1 and (room < 1.05 or leaves_of(model) < leaves / 2):
                 break
             leaves = (leaves_of(model) if room < 1 else leaves) * min(0.98 * room, 8)
+            if leaves < min(trees, _FEWEST_LEAVES):  # fewer trees will do better
+                break
         return fitting
 
 
@@ -165,12 +172,13 @@ def _tree_counts(most: int) -> list[int]:
 
 
 def _room(gates: list[Gate], floors: list[Gate]) -> float:
-    """By what factor the trees' part of the cost may grow. The `floors` are the cost without them."""
+    """By about what factor the leaves may grow. The `floors` are the costs without any."""
     rooms = []
     for gate, floor in zip(gates, floors, strict=True):
         aim, figure = _AIMS[gate.code] * (gate.before or 0), gate.after or 0
         fixed = min(floor.after or 0, 0.99 * aim, 0.99 * figure)
-        rooms.append((aim - fixed) / (figure - fixed))
+        power = 2 if gate.code == Check.DEVICE_LATENCY else 1  # time grows far more slowly than the leaves do
+        rooms.append(((aim - fixed) / (figure - fixed)) ** power)
     return min(rooms)
 
 
