@@ -50,7 +50,9 @@ class DataSettings(Section):
     text: list[str] = setting([], "Columns of numbers that are really category codes.")
     labels: dict[str, str] = setting({}, 'Labels to rename or merge, as in {review = "refuse"}.')
     missing: Literal["quarantine", "fill"] = setting("quarantine", 'Rows with gaps: "quarantine" or "fill".')
-    missing_markers: list[float] = setting([], "Numbers that stand for a missing reading, as in [-200].")
+    missing_markers: list[Annotated[float | str, Field(union_mode="left_to_right")]] = setting(
+        [], 'Numbers or words that stand for a missing reading, as in [-200, "I/O Timeout"].'
+    )
     decimals: dict[str, Annotated[int, Field(ge=-12, le=15)]] = setting(
         {}, "Decimal places to round a column to, as in {speed = 1}."
     )

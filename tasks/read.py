@@ -47,6 +47,7 @@ class File(NamedTuple):
     label: str | None = None  # of all its rows, if it has no target column
     inbox: tuple[str, InboxFile] | None = None  # its name there, and its size and time
     table: pd.DataFrame | None = None  # if it has been read already
+    is_polled: bool = False  # nobody has sent it, so the rows that it has lost say nothing of the others
 
 
 def ready_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list[File], Change]:
@@ -63,7 +64,7 @@ def ready_files(snapshot: Snapshot, how: File, retry_errors: bool) -> tuple[list
     change = Change(notices=notices)
     try:
         for copy, seen in polled(snapshot.folder, snapshot.settings.source, retry_errors):
-            files.append(how._replace(path=copy, inbox=(str(copy), seen)))
+            files.append(how._replace(path=copy, inbox=(str(copy), seen), is_polled=True))
     except InputError as error:  # every run says so while it lasts, and the history stays clear of it
         change += replace(unusable(str(error)), events=())
     return files, change

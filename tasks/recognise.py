@@ -41,7 +41,7 @@ def recognise(snapshot: Snapshot, validated: Validated) -> Change:
         file.path.name, entries, stored, snapshot.catalog.batches, survey, telling, file.replace
     )
     _refuse_guesswork(snapshot, file, table, entries, found)
-    again = _sent_afresh(stored, found)
+    again = _sent_afresh(stored, found) & (not file.is_polled)
     new, replaces = (found.repeats == NO_ROW) | again, np.where(again, found.repeats, found.replaces)
     change = Change(inbox=dict([file.inbox] if file.inbox else []), notices=notices)
     change += _about_repeats(snapshot, file, stored.iloc[found.repeats[~new]])
@@ -65,7 +65,8 @@ def recognise(snapshot: Snapshot, validated: Validated) -> Change:
     entries = entries[new].assign(batch=number, key=keys).set_axis(row_ids(batch))
     change += Change(batches=[NewBatch(batch, table[new].set_axis(row_ids(batch)), entries)])
     if later := new_columns(snapshot, table):
-        change += Change(catalog={"survey": with_later_columns(survey, table, later)})
+        survey = with_later_columns(survey, table, later, snapshot.settings.missing_markers)
+        change += Change(catalog={"survey": survey})
     after, valid = snapshot.after(change), (entries["state"] == "held").to_numpy()
     # An accepted row stands until its correction is published. More rows of a label are new evidence for it.
     outdated = identity.earlier_forms(after.rows, ids[valid]).query(

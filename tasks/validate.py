@@ -11,7 +11,7 @@ from regrow.delivery.watch import add_note
 from regrow.digits import precision_of
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
-from regrow.preprocessing.cells import LARGEST, mistyped, typed
+from regrow.preprocessing.cells import LARGEST, mistyped, require_times, status_words, typed
 from regrow.preprocessing.names import aliases
 from regrow.preprocessing.survey import holds_numbers
 from regrow.schemas import rows as schemas
@@ -25,7 +25,10 @@ from regrow.tasks.read import File
 from regrow.tasks.step import task
 from regrow.wording import counted, listed, shortened
 
-_WAYS_ROUND_BAD_CELLS = 'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps.'
+_WAYS_ROUND_BAD_CELLS = (
+    'Correct them, leave the column out with `ignore`, or set missing = "fill" for gaps. '
+    "Words that stand for a gap go in `missing_markers`."
+)
 
 
 class Validated(NamedTuple):
@@ -43,6 +46,11 @@ def validate(snapshot: Snapshot, file: File, table: pd.DataFrame, columns: Colum
     kind_of(settings).check_targets(table[settings.target], known, settings, name)
     reasons = _reasons(table, times, columns, snapshot)
     notices = list(_unfamiliar(snapshot, table[reasons == ""], columns))
+    if words := status_words(table[reasons != ""], columns.numbers, settings.missing_markers):
+        notices.append(
+            f"columns of numbers hold {listed(words, 5)}. If these mean no reading, add them to the setting "
+            '`missing_markers`, and set missing = "fill" to use their rows.'
+        )
     if strangers := new_columns(snapshot, table):
         notices.append(f"the column {listed(strangers)} is new. To use it, name it in the setting `keep`.")
     return Validated(file, table, times, reasons, [f"{name}: {each}" for each in notices])
@@ -111,7 +119,11 @@ def _reasons(raw: pd.DataFrame, times: np.ndarray, columns: Columns, snapshot: S
     )
     numbers = [name for name in numbers if name not in made]
     cells = typed(raw, numbers, texts, settings.missing_markers)
-    typos = {name: mistyped(raw[name]) for name in [*numbers, settings.time] if name in raw}
+    typos = {
+        name: mistyped(raw[name], settings.missing_markers)
+        for name in [*numbers, settings.time]
+        if name in raw
+    }
     for name in [name for name in numbers if name in typos and typos[name].any()]:
         cells[name] = cells[name].mask(typos[name], np.inf)
     for name in texts:
@@ -178,7 +190,8 @@ def _unfamiliar(snapshot: Snapshot, raw: pd.DataFrame, columns: Columns) -> Iter
 def _times(snapshot: Snapshot, file: File, table: pd.DataFrame) -> np.ndarray:
     if not (name := snapshot.settings.time):
         return np.full(len(table), np.nan)
-    times, numbered = to_times(table[name], file.options.day_first), snapshot.survey.numbered_time
+    times, numbered = to_times(table[name], file.options), snapshot.survey.numbered_time
+    require_times(table[name], times, file.path)
     if (dated := np.isfinite(times)).any() and holds_numbers(table[name][dated]) != numbered:
         now, before = ("dates", "numbers") if numbered else ("numbers", "dates")
         raise InputError(

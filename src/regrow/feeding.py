@@ -14,7 +14,7 @@ from regrow.delivery.past import Past
 from regrow.delivery.recordings import pooled, worst_flaw
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
-from regrow.preprocessing.cells import require_columns, typed
+from regrow.preprocessing.cells import require_columns, require_times, typed
 from regrow.preprocessing.names import aliases, under_every_name
 from regrow.schemas.dataset import Readings
 from regrow.schemas.settings import FLAW
@@ -29,6 +29,7 @@ from regrow.tables.cells import to_text, to_times
 from regrow.tables.columns import Part
 from regrow.tables.options import ReadOptions
 from regrow.tables.read import read_parts
+from regrow.tables.stamps import read_stamps, write_stamps
 from regrow.tables.write import DIGITS
 
 _RECORDINGS = 64  # in a piece
@@ -108,7 +109,8 @@ class Feeder:
             inputs, whole = typed(raw, numbers, texts, recipe.missing_markers), np.ones(len(raw), bool)
             if window := manifest.window:
                 series = pd.factorize(to_text(raw[recipe.group]))[0] if recipe.group else np.zeros(len(raw))
-                placed = with_columns(inputs, {TIME: self.times(raw), SERIES: series})
+                require_times(raw[recipe.time], times := self.times(raw), path)
+                placed = with_columns(inputs, {TIME: times, SERIES: series})
                 inputs, whole = Lags(**dict(window)).windows(placed, window.horizon if labelled else 0)
             sent = self._with_past(raw, inputs, order)
             if self.keeps_digits:
@@ -129,7 +131,13 @@ class Feeder:
 
     def times(self, raw: pd.DataFrame) -> np.ndarray:
         name = self.manifest.settings.time
-        return to_times(raw[name], self.options.day_first) if name in raw else np.full(len(raw), np.nan)
+        return to_times(raw[name], self.options) if name in raw else np.full(len(raw), np.nan)
+
+    def times_after(self, raw: pd.DataFrame, seconds: float) -> np.ndarray:
+        """So long after each row's time, in the same zone and form."""
+        cells, options = to_text(raw[self.manifest.settings.time]), self.options
+        times, forms = read_stamps(cells, options.day_first, options.time_format)
+        return write_stamps(times + seconds, forms) if forms.any() else self.times(raw) + seconds
 
     def _cells(self, raw: pd.DataFrame, name: str | None) -> np.ndarray:
         return to_text(raw[name]).to_numpy(str) if name in raw else np.zeros(len(raw), bool)

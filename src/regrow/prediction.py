@@ -92,10 +92,7 @@ class Predictor(Feeder):
                 chunk, np.asarray(columns["prediction"], object), columns["unknown"] | flawed, self.sensors
             )
         if window := manifest.window:
-            due = self.times(raw) + window.step * window.horizon
-            is_number = self.folder.catalog.survey and self.folder.catalog.survey.numbered_time
-            dates = due if is_number else pd.to_datetime(due, unit="s").astype("str").fillna("")
-            columns["prediction_for"] = dates
+            columns["prediction_for"] = self.times_after(raw, window.step * window.horizon)
         found = self.chain.departures(chunk.inputs)
         if signal := manifest.signal:
             found = [each for each in found if each.column not in signal.features]

@@ -119,6 +119,8 @@ def test_a_series_is_forecast_within_groups_and_never_across_a_gap(plant):
     assert plant.evaluate(later)["rmse"] < 0.4
     answers = plant.predict(later)
     assert answers["prediction_for"][10] == "2024-01-01 13:00:00"
+    local = later.assign(at=pd.to_datetime(later["at"]).dt.strftime("%d %b %Y %H:%M +0800"))
+    assert plant.predict(local)["prediction_for"][10] == "01 Jan 2024 13:00 +0800"
     assert answers["prediction"][10] == pytest.approx(later.fault[13], abs=0.6)
     assert answers["repairs"][0] and not answers["repairs"][5]
     plant.update(hourly("a", 520)[400:])

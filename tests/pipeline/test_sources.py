@@ -150,6 +150,10 @@ def test_held_and_withdrawn_rows_do_not_come_back(trained, sqlite):
     sqlite.add(rows("normal", 10, seed=3))
     trained.update()
     assert counts(trained) == {"accepted": 460, "withdrawn": 20, "held": 30}
+    sqlite.run("DELETE FROM readings WHERE rowid <= 25")  # as from a query of recent rows
+    trained.update()
+    assert len(trained.folder.catalog.batches) == 4
+    assert counts(trained) == {"accepted": 460, "withdrawn": 20, "held": 30}
 
 
 def test_an_outage_fails_each_run_but_blocks_no_file(trained, sqlite):

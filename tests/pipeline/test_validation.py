@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from regrow.delivery.runner import Runner
 from tests.plant import SENSORS, first_rows, rows, stack
 
 
@@ -36,6 +37,28 @@ def test_markers_can_be_declared_missing(plant):
     assert plant.status["rows"]["quarantined"] == 1
     answers = plant.predict(rows("gear", 1).assign(s0=-200))
     assert answers.loc[0, ["prediction", "repairs"]].tolist() == ["gear", "s0: no reading, filled"]
+
+
+def test_status_words_are_suggested_and_then_taken_for_gaps(plant):
+    said = plant.train(spoilt(first_rows(), s0=(1, "I/O Timeout"), s2=(3, "1.2.3"))).out
+    assert "hold 'I/O Timeout'. If these mean no reading" in said
+    plant.run("train", "--set", "missing_markers=-200,i/o timeout", "--set", "missing=fill")
+    assert plant.ledger.query("state == 'quarantined'").index.tolist() == [3]
+    plant.run("ship", "--to", plant.home / "devices")
+    runner, row = (
+        Runner(plant.home / "devices/model", plant.home / "cache"),
+        rows("gear", 1).iloc[0].to_dict(),
+    )
+    assert runner.predict(row | {"s0": "I/O Timeout"}) == runner.predict(row | {"s0": None})
+
+
+def test_unknown_times_get_a_message_that_works(plant):
+    table = first_rows(30).assign(
+        when=pd.date_range("2024-01-31", periods=90, freq="h").strftime("%d/%m/%Y %Hh%M")
+    )
+    assert "files.time_format" in plant.train(table, "--time", "when", status=2).err
+    plant.train(table, "--time", "when", "--set", "files.time_format=%d/%m/%Y %Hh%M")
+    assert plant.ledger["time"].diff().max() == 3600
 
 
 def test_columns_match_by_name(trained):

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from regrow.errors import InputError
 from regrow.tables.cells import name_key, to_numbers, to_text, to_times
+from regrow.tables.options import ReadOptions
+from regrow.tables.stamps import read_stamps, write_stamps
 
 NOON = 1706702400  # 31 January 2024, UTC
 MIDNIGHT = NOON - 12 * 3600
@@ -78,23 +80,25 @@ def test_numbers_survive_being_text(values):
 )
 def test_to_times(cell, seconds):
     np.testing.assert_array_equal(
-        to_times(pd.Series([cell, "2024-01-31", cell]), None), [seconds, MIDNIGHT, seconds]
+        to_times(pd.Series([cell, "2024-01-31", cell]), ReadOptions()), [seconds, MIDNIGHT, seconds]
     )
 
 
 def test_the_order_of_day_and_month_is_shown_or_asked_for():
     column = pd.Series(["01/02/2024"], name="when")
     with pytest.raises(InputError, match=r"'when'.*'01/02/2024'.*files\.day_first"):
-        to_times(column, None)
-    assert to_times(column, True) == MIDNIGHT + 86400
-    assert to_times(column, False) == MIDNIGHT - 29 * 86400
-    assert to_times(pd.Series(["01/02/2024", "31/01/2024"]), None)[0] == MIDNIGHT + 86400
+        to_times(column, ReadOptions())
+    assert to_times(column, ReadOptions(day_first=True)) == MIDNIGHT + 86400
+    assert to_times(column, ReadOptions(day_first=False)) == MIDNIGHT - 29 * 86400
+    assert to_times(pd.Series(["01/02/2024", "31/01/2024"]), ReadOptions())[0] == MIDNIGHT + 86400
     with pytest.raises(InputError, match="day_first"):
-        to_times(pd.Series(["31/01/2024", "01/31/2024"]), None)
+        to_times(pd.Series(["31/01/2024", "01/31/2024"]), ReadOptions())
 
 
 def test_a_date_against_the_given_order_is_unreadable():
-    assert np.isnan(to_times(pd.Series(["31/01/2024", "31/01/2024 1:00 PM"]), False)).all()
+    assert np.isnan(
+        to_times(pd.Series(["31/01/2024", "31/01/2024 1:00 PM"]), ReadOptions(day_first=False))
+    ).all()
 
 
 def test_each_cell_of_a_long_column_keeps_its_own_spelling():
@@ -103,8 +107,37 @@ def test_each_cell_of_a_long_column_keeps_its_own_spelling():
         cells = pd.Series(times.strftime(form))
         cells[[1, 451]] = "Bad", times[451].strftime("%d %b %Y %H:%M %z")
         np.testing.assert_array_equal(
-            to_times(cells, None), times.as_unit("s").asi8 + np.where(cells == "Bad", np.nan, 0)
+            to_times(cells, ReadOptions()), times.as_unit("s").asi8 + np.where(cells == "Bad", np.nan, 0)
         )
+
+
+@pytest.mark.parametrize(
+    ("form", "cell"),
+    [
+        ("%a %b %d %H:%M:%S %Y", "Wed Jan 31 12:00:00 2024"),
+        ("%Y%m%d%H%M", 202401311200),
+        ("%Y-%j %H%z", "2024-031 13+0100"),
+    ],
+)
+def test_a_time_format_reads_the_rest(form, cell):
+    assert to_times(pd.Series([cell]), ReadOptions(time_format=form)) == NOON
+
+
+@pytest.mark.parametrize(
+    ("cells", "later"),
+    [
+        (["31.01.2024 23:30", "soon"], ["01.02.2024 00:30", ""]),
+        (
+            ["2024-03-31T00:30+01:00", "2024-03-31T03:30+02:00"],
+            ["2024-03-31T01:30+01:00", "2024-03-31T04:30+02:00"],
+        ),
+        (["01/31/2024", "01/31/2024 11:15 AM"], ["01/31/2024 01:00 AM", "01/31/2024 12:15 PM"]),
+        (["2024-01-31 08:00:00.100000 EST"], ["2024-01-31 09:00:00.100000 EST"]),
+    ],
+)
+def test_an_hour_later_in_the_same_zone_and_form(cells, later):
+    seconds, forms = read_stamps(pd.Series(cells), None)
+    assert write_stamps(seconds + 3600, forms).tolist() == later
 
 
 def test_name_key():

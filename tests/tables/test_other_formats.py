@@ -158,7 +158,9 @@ def test_published_air_quality(public_data):
     )
     assert text.shape == sheet.shape == (9357, 15)
     np.testing.assert_array_equal(text["CO(GT)"], pd.read_csv(public_data / "air_quality.csv.gz")["target"])
-    np.testing.assert_array_equal(to_times(text["Date"], None), to_times(sheet["Date"], None))
+    np.testing.assert_array_equal(
+        to_times(text["Date"], ReadOptions()), to_times(sheet["Date"], ReadOptions())
+    )
 
 
 @pytest.mark.parametrize(

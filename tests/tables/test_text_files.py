@@ -223,7 +223,16 @@ def test_the_wrong_number_of_given_names(read, saved):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"encoding": "latin-99"}, {"separator": "ab"}, {"decimal": ";"}, {"header_row": 0}, {"shet": "a"}]
+    "bad",
+    [
+        {"encoding": "latin-99"},
+        {"separator": "ab"},
+        {"decimal": ";"},
+        {"header_row": 0},
+        {"shet": "a"},
+        {"time_format": "dd.mm.yyyy"},
+        {"time_format": "%Q"},
+    ],
 )
 def test_bad_options(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,9 @@ class Model:
                 len(rows), len(names)
             )
         except (KeyError, TypeError, ValueError):
-            return _matrix(rows, self.manifest["numeric_inputs"], _number, "float64")
+            markers = self.manifest.get("settings", {}).get("missing_markers", [])
+            gaps = {*GAP_WORDS, *(each.lower() for each in markers if isinstance(each, str))}
+            return _matrix(rows, self.manifest["numeric_inputs"], lambda cell: _number(cell, gaps), "float64")
 
     def _narrowed(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):  # the graph clips what float32 cannot hold
@@ -130,7 +132,7 @@ class Model:
         labels, threshold, X = outputs["label"], manifest["novelty_threshold"], self._narrowed(X)
         unknown = outputs["novelty"].astype(np.float64) > (math.inf if threshold is None else threshold)
         for marker in settings.get("missing_markers", []):
-            X = np.where(np.array(marker, X.dtype) == X, np.nan, X)
+            X = X if isinstance(marker, str) else np.where(np.array(marker, X.dtype) == X, np.nan, X)
         if signal:
             unknown |= flaws != ""
         confidence = outputs["probabilities"][np.arange(len(rows)), [self.places[each] for each in labels]]
@@ -201,8 +203,8 @@ def _samples(row: Row, signal: Row) -> np.ndarray:
     return samples.reshape(-1, channels)
 
 
-def _number(value: Any) -> float:
-    if value is None or (isinstance(value, str) and value.strip().lower() in GAP_WORDS):
+def _number(value: Any, gaps: Collection[str] = GAP_WORDS) -> float:
+    if value is None or (isinstance(value, str) and value.strip().lower() in gaps):
         return math.nan
     return float(value)
 

@@ -28,10 +28,11 @@ def require_columns(raw: pd.DataFrame, names: Sequence[str], path: Path, advice:
 
 
 def typed(
-    raw: pd.DataFrame, numbers: Sequence[str], texts: Sequence[str], markers: Sequence[float]
+    raw: pd.DataFrame, numbers: Sequence[str], texts: Sequence[str], markers: Sequence[float | str]
 ) -> pd.DataFrame:
     """Numbers as float64, with NaN for whatever is not a reading; text with "" for a gap."""
     columns: dict[str, np.ndarray | pd.Series] = {}
+    markers = marker_numbers(markers)
     for name in numbers:
         values = to_numbers(raw[name]) if name in raw else np.full(len(raw), np.nan)
         columns[name] = np.where(np.isin(values, markers), np.nan, values) if markers else values
@@ -40,8 +41,32 @@ def typed(
     return pd.DataFrame(columns, index=raw.index, copy=False)
 
 
-def mistyped(cells: pd.Series) -> np.ndarray:
+def marker_numbers(markers: Sequence[float | str]) -> list[float]:
+    return [each for each in markers if not isinstance(each, str)]
+
+
+def mistyped(cells: pd.Series, markers: Sequence[float | str]) -> np.ndarray:
     """Which cells of a number column hold text that does not stand for a gap."""
     if pd.api.types.is_numeric_dtype(cells):
         return np.zeros(len(cells), bool)
-    return np.isnan(to_numbers(cells)) & ~cells.str.lower().isin(GAP_WORDS).to_numpy()
+    gaps = [*GAP_WORDS, *(each.lower() for each in markers if isinstance(each, str))]
+    return np.isnan(to_numbers(cells)) & ~cells.str.lower().isin(gaps).to_numpy()
+
+
+def status_words(raw: pd.DataFrame, numbers: Sequence[str], markers: Sequence[float | str]) -> list[str]:
+    """Words in columns of numbers, such as a historian's "I/O Timeout", the commonest first."""
+    typos = [
+        raw[name][wrong] for name in numbers if name in raw and (wrong := mistyped(raw[name], markers)).any()
+    ]
+    words = pd.concat(typos).value_counts().index if typos else []
+    return [each for each in words if not any(map(str.isdigit, each))]
+
+
+def require_times(cells: pd.Series, times: np.ndarray, path: Path) -> None:
+    """A few unreadable times are their rows' own fault. Where most are, the spelling is unknown."""
+    unread = np.isnan(times) & mistyped(cells, [])
+    if unread.sum() > np.isfinite(times).sum():
+        raise InputError(
+            f"The column {cells.name!r} in {path} has times that cannot be read, such as "
+            f"{cells[unread].iloc[0]!r}. Give their spelling, as in --set files.time_format='%d/%m/%Y %Hh%M'."
+        )

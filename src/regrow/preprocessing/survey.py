@@ -1,6 +1,7 @@
 """A first look at a table: column types, identifiers, and what tells one row from another."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -34,7 +35,7 @@ def survey_table(
     sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
     made = set(signal.features if signal else [])
     types = {
-        name: "number" if name in made else _type_of(sample[name])
+        name: "number" if name in made else _type_of(sample[name], settings.missing_markers)
         for name in table
         if name not in settings.role_columns
     }
@@ -73,10 +74,12 @@ def survey_table(
     return survey
 
 
-def with_later_columns(survey: Survey, table: pd.DataFrame, names: list[str]) -> Survey:
+def with_later_columns(
+    survey: Survey, table: pd.DataFrame, names: list[str], markers: Sequence[float | str]
+) -> Survey:
     """They have no part in telling rows apart, since the stored rows lack them."""
     sample = table.iloc[thinned(len(table), _SAMPLE_ROWS)]
-    types = survey.types | {name: _type_of(sample[name]) for name in names}
+    types = survey.types | {name: _type_of(sample[name], markers) for name in names}
     return survey.model_copy(update={"types": types, "later": [*survey.later, *names]})
 
 
@@ -92,9 +95,9 @@ def quantity_with_unit(cells: pd.Series) -> str | None:
     return values[alike.index[0]] if len(alike) > max(MOST_DISCRETE_VALUES, 0.9 * len(values)) else None
 
 
-def _type_of(cells: pd.Series) -> Literal["number", "text"]:
+def _type_of(cells: pd.Series, markers: Sequence[float | str]) -> Literal["number", "text"]:
     """A few typos leave a column numeric. Codes such as 0, 1, 2, 3+ make it text."""
-    values, words = to_numbers(cells), mistyped(cells)
+    values, words = to_numbers(cells), mistyped(cells, markers)
     readings = values[~np.isnan(values)]
     if len(np.unique(readings)) > MOST_DISCRETE_VALUES:
         return "number" if words.sum() < len(readings) else "text"

@@ -159,9 +159,10 @@ def _table(path: Path, options: ReadOptions) -> Recording:
             ) from None
         raise
     names, rates = [], []
+    any_order = options.model_copy(update={"day_first": bool(options.day_first)})
     for name, cells in first.items():
         is_number = 2 * np.isfinite(values := to_numbers(cells)).sum() >= len(cells)
-        steps = np.diff(values if is_number else to_times(cells, bool(options.day_first)))
+        steps = np.diff(values if is_number else to_times(cells, any_order))
         steps = steps[np.isfinite(steps)]
         if (steps >= 0).all() and (steps > 0).sum() >= min(_FEWEST_TICKS, len(cells) // 2 + 2):
             rates += [

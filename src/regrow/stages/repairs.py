@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from regrow.preprocessing.cells import LARGEST
+from regrow.preprocessing.cells import LARGEST, marker_numbers
 from regrow.sampling import thinned
 from regrow.schemas.dataset import Readings
 from regrow.stages.base import SAMPLE_ROWS, Departure, Stage, Tensors, Training, with_numbers
@@ -20,7 +20,7 @@ class Repairs(Stage):
     @classmethod
     def fit(cls, table: pd.DataFrame, training: Training) -> Self | None:
         fills = {name: _median(cells.to_numpy()) for name, cells in table.select_dtypes("number").items()}
-        return cls(fills=fills, markers=training.recipe.missing_markers) if fills else None
+        return cls(fills=fills, markers=marker_numbers(training.recipe.missing_markers)) if fills else None
 
     def transform(self, table: pd.DataFrame, sent: Readings) -> pd.DataFrame:
         names, values = list(self.fills), table[list(self.fills)].to_numpy()

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrow.tables.options import ReadOptions
 from regrow.tables.stamps import read_stamps
 
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
@@ -39,11 +40,13 @@ def to_text(column: pd.Series) -> pd.Series:
     return pd.Series(pd.array(as_text(to_arrow(column)).fill_null(""), "str"), column.index, name=column.name)
 
 
-def to_times(column: pd.Series, day_first: bool | None) -> np.ndarray:
+def to_times(column: pd.Series, options: ReadOptions) -> np.ndarray:
     """Seconds since 1970, or NaN. Plain numbers stay as they are, and a time with no zone counts as UTC."""
     seconds = to_numbers(column).copy()
-    if (rest := np.isnan(seconds)).any():
-        seconds[rest] = read_stamps(to_text(column[rest]), day_first)[0]
+    if (due := np.isnan(seconds) | bool(options.time_format)).any():
+        found, forms = read_stamps(to_text(column[due]), options.day_first, options.time_format)
+        is_stamp = np.isnan(seconds[due]) | (forms == options.time_format)
+        seconds[due] = np.where(is_stamp, found, seconds[due])
     return seconds
 
 

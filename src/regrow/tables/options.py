@@ -1,5 +1,6 @@
 """The settings that settle what a file leaves in doubt."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -20,6 +21,14 @@ class ReadOptions(BaseModel):
     header_row: int | None = Field(default=None, ge=1, description="The row of column names, from 1.")
     columns: tuple[str, ...] = Field(default=(), description="Names, in order, for files with no header.")
     day_first: bool | None = Field(default=None, description="Whether 01/02/2024 is 1 February.")
+    time_format: str | None = Field(default=None, description="How times are spelt, as in %d/%m/%Y %Hh%M.")
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_codes(cls, form: str | None) -> str | None:
+        if form and not ("%" in form and datetime.strptime(datetime.now(UTC).strftime(form), form)):
+            raise ValueError("must have the codes of Python's strptime, as in %d/%m/%Y %Hh%M")
+        return form
 
     @field_validator("encoding")
     @classmethod

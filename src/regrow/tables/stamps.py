@@ -22,11 +22,13 @@ STAMP = (
 _OPENING = rf"(?i)(19|20)\d{{6}}|\d\d?:\d\d|\d+\W*{MONTH}|[a-z]+\W+\d\d?\D|[a-z]+,? [a-z]|\d+\D\d\d?\D\d"
 
 
-def read_stamps(text: pd.Series, day_first: bool | None, form: str = "") -> tuple[np.ndarray, np.ndarray]:
+def read_stamps(
+    text: pd.Series, day_first: bool | None, form: str | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's seconds since 1970, or NaN, and the form that it has. A given `form` is tried first."""
     codes, distinct = pd.factorize(text.str.strip())
     cells, seconds = pd.Series(distinct, name=text.name), np.full(len(distinct), np.nan)
-    forms, tried, due = np.full(len(cells), "", object), {""}, {form}
+    forms, tried, due = np.full(len(cells), "", object), {""}, {form or ""}
     while True:
         for each in sorted(due - tried):
             seconds[cells.index], forms[cells.index] = _seconds(cells, each), each
@@ -39,7 +41,18 @@ def read_stamps(text: pd.Series, day_first: bool | None, form: str = "") -> tupl
             return seconds[codes], np.where(np.isnan(seconds), "", forms)[codes]
 
 
-def zone_of(form: str) -> int:
+def write_stamps(seconds: np.ndarray, forms: np.ndarray) -> np.ndarray:
+    """Each in its own zone, and in the fullest form of that zone: some programs write midnight as a date."""
+    text, distinct = np.full(len(seconds), "", object), sorted(set(forms) - {""}, key=lambda f: (len(f), f))
+    for zone, form in {_zone(each): each for each in distinct}.items():
+        rows = np.isin(forms, [each for each in distinct if _zone(each) == zone])
+        text[rows] = pd.to_datetime(np.round((seconds[rows] + zone) * 1e6), unit="us", utc=True).strftime(
+            form
+        )
+    return text
+
+
+def _zone(form: str) -> int:
     """How many seconds a form's clock is ahead of UTC."""
     if offset := re.search(f"{_OFFSET}$", form):
         return int(offset["hours"]) * 3600 + int(offset["hours"][0] + (offset["minutes"] or "0")) * 60
@@ -50,8 +63,8 @@ def _seconds(cells: pd.Series, form: str) -> np.ndarray:
     zone = re.split("%.", form)[-1]  # without it, pandas has a much faster way with ISO forms
     cells = cells.str.removesuffix(zone).where(cells.str.endswith(zone))
     times = pd.to_datetime(cells, format=form.removesuffix(zone), errors="coerce", utc=True, cache=False)
-    start = np.datetime64("1970-01-01" if re.search("%[Yyc]", form) else "1900-01-01")
-    return (times.dt.tz_localize(None).to_numpy() - start) / np.timedelta64(1, "s") - zone_of(form)
+    start = np.datetime64("1970-01-01" if re.search("%[YyGcx]", form) else "1900-01-01")
+    return (times.dt.tz_localize(None).to_numpy() - start) / np.timedelta64(1, "s") - _zone(form)
 
 
 def _form(cell: str, day_first: bool | None) -> str:
