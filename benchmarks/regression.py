@@ -1,162 +1,115 @@
-"""The nonlinear-leaf forest against a random forest, XGBoost and LightGBM with linear trees."""
+"""The regression forest against a random forest and four tuned peers, on three splits of each table."""
 
+import json
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMRegressor
-from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import root_mean_squared_error
-from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
-from xgboost import XGBRegressor
 
-from benchmarks.datasets import NOT_FEATURES, Split, read
-from benchmarks.measure import arguments, best_seconds, geometric_mean, show
+from benchmarks.datasets import Split
+from benchmarks.measure import arguments, best_seconds, show
+from benchmarks.quantities import BY_TIME, SPLITS, UNORDERED, table_split
+from benchmarks.tuned_peers import PEERS, tuned_prediction
 from regrow import NonlinearForestRegressor
 
-UNORDERED = ["friedman1", "power_plant", "concrete", "airfoil", "kin8nm", "naval_propulsion"]
-BY_TIME = ["gas_turbine_nox", "appliances_energy"]
-SERIES_LAGS = {"beijing_pm25": 4, "air_quality": 3}
-PEERS = {
-    "random forest": partial(RandomForestRegressor, n_jobs=-1),
-    "XGBoost": partial(XGBRegressor, n_estimators=600, learning_rate=0.05, max_depth=6),
-    "LightGBM": partial(LGBMRegressor, n_estimators=600, learning_rate=0.05, linear_tree=True, verbose=-1),
-}
-SOFTNESS = [0.01, 0.03, 0.1]
-
-
-def load(folder: Path, name: str) -> Split:
-    """Later rows are the test rows where there is a time order; otherwise a random quarter."""
-    if name == "friedman1":
-        return Split(*train_test_split(*make_friedman1(5000, noise=0.3, random_state=0), random_state=0))
-    if name == "wide":
-        return Split(*train_test_split(*make_friedman1(5000, 200, noise=1, random_state=0), random_state=0))
-    table = read(folder, name)
-    if name in SERIES_LAGS:
-        return Split(*train_test_split(*lag_windows(table, SERIES_LAGS[name]), shuffle=False))
-    X = np.ascontiguousarray(table.drop(columns=[*NOT_FEATURES, "target"], errors="ignore"), float)
-    test_size = int((table["year"] >= 2014).sum()) if name == "gas_turbine_nox" else 0.25
-    y = table["target"].to_numpy(float)
-    return Split(*train_test_split(X, y, test_size=test_size, shuffle=name in UNORDERED, random_state=0))
-
-
-def lag_windows(table: pd.DataFrame, lags: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each complete window of readings, the latest target first, and the target an hour later."""
-    table = table.drop(columns=["time", "nmhc_ref"], errors="ignore").replace(-200, np.nan)
-    table = pd.get_dummies(table[["target", *table.columns.drop("target")]], dtype=float)
-    X, y = pd.concat([table.shift(lag) for lag in range(lags)], axis=1), table["target"].shift(-1)
-    complete = X.notna().all(axis=1) & y.notna()
-    return np.ascontiguousarray(X[complete]), y[complete].to_numpy()
+TUNING_SECONDS = 10
+FOREST = "random forest"
 
 
 def error(split: Split, prediction: np.ndarray) -> float:
     return root_mean_squared_error(split.y_test, prediction) / split.y_test.std()
 
 
-def peer_error(name: str, split: Split) -> float:
-    return error(split, PEERS[name](random_state=0).fit(split.X_train, split.y_train).predict(split.X_test))
+def fit(rows: Split, **settings: Any) -> NonlinearForestRegressor:
+    return NonlinearForestRegressor(random_state=0, **settings).fit(rows.X_train, rows.y_train)
 
 
-def fit(split: Split, **settings: object) -> NonlinearForestRegressor:
-    return NonlinearForestRegressor(random_state=0, **settings).fit(split.X_train, split.y_train)
+def random_forest(split: Split) -> RandomForestRegressor:
+    return RandomForestRegressor(random_state=0).fit(split.X_train, split.y_train)
 
 
-def chosen(forest: NonlinearForestRegressor) -> dict[str, float]:
-    return {"alpha": forest.alpha_, "min_samples_leaf": forest.min_samples_leaf_}
+def peer_result(data: Path, cache: Path, name: str, number: int, peer: str) -> dict[str, float]:
+    """Worked out once, and then read from the cache."""
+    path = cache / f"{name}-{number}-{peer}-{TUNING_SECONDS}s.json"
+    if not path.exists():
+        split = table_split(data, name, number)
+        if peer == FOREST:
+            prediction, trials = random_forest(split).predict(split.X_test), 1
+        else:
+            prediction, trials = tuned_prediction(peer, split, name in BY_TIME, TUNING_SECONDS)
+        cache.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"error": error(split, prediction), "trials": trials}))
+    return json.loads(path.read_text())
 
 
-def accuracy(split: Split) -> dict[str, float]:
-    """RMSE over the target's standard deviation, and as a ratio to each peer's."""
-    ours = error(split, fit(split, n_jobs=-1).predict(split.X_test))
-    peers = {name: peer_error(name, split) for name in PEERS}
-    return {"regrow": ours} | peers | {f"ratio to {name}": ours / peers[name] for name in PEERS}
-
-
-def coverage(split: Split) -> dict[str, float]:
-    """The share of test rows inside the 90% interval, and its mean width over the standard deviation."""
-    lower, upper = fit(split, n_jobs=-1).predict_interval(split.X_test)
-    inside = (lower <= split.y_test) & (split.y_test <= upper)
-    return {
-        "test rows": len(inside),
-        "inside": inside.mean(),
-        "width": np.mean(upper - lower) / split.y_test.std(),
+def accuracy(data: Path, cache: Path, name: str) -> dict[str, float]:
+    """RMSE over the target's standard deviation, and the share of rows in the 90% interval; means of splits."""
+    results = []
+    for number in SPLITS:
+        split = table_split(data, name, number)
+        forest = fit(split)
+        lower, upper = forest.predict_interval(split.X_test)
+        results.append(
+            {"regrow": error(split, forest.predict(split.X_test))}
+            | {peer: peer_result(data, cache, name, number, peer)["error"] for peer in [FOREST, *PEERS]}
+            | {"inside": np.mean((lower <= split.y_test) & (split.y_test <= upper))}
+        )
+    means = pd.DataFrame(results).mean()
+    return means.to_dict() | {
+        "ratio to forest": means["regrow"] / means[FOREST],
+        "ratio to best peer": means["regrow"] / means[list(PEERS)].min(),
     }
 
 
-def series(split: Split) -> dict[str, float]:
-    """RMSE over the target's standard deviation, an hour ahead."""
-    return {
-        "regrow": error(split, fit(split, n_jobs=-1).predict(split.X_test)),
-        "random forest": peer_error("random forest", split),
-        "last value": error(split, split.X_test[:, 0]),
+def splits(data: Path, cache: Path, name: str) -> dict[str, float]:
+    """RMSE over the target's standard deviation for each value of `split`, on the first split."""
+    rows = table_split(data, name, 0)
+    kinds = "auto", "residual", "oblique", "soft"
+    return {kind: error(rows, fit(rows, split=kind).predict(rows.X_test)) for kind in kinds}
+
+
+def speed(data: Path, cache: Path, name: str) -> dict[str, float]:
+    """Processor seconds for a default fit, on the first split."""
+    split, seconds, predicting = table_split(data, name, 0), {}, {}
+    for who, train in {"regrow": fit, FOREST: random_forest}.items():
+        began = time.process_time()
+        model = train(split)
+        seconds[who] = time.process_time() - began
+        predicting[who] = best_seconds(partial(model.predict, split.X_test))
+    return seconds | {
+        "ratio: fit speed": seconds[FOREST] / seconds["regrow"],
+        "ratio: predict speed": predicting[FOREST] / predicting["regrow"],
     }
 
 
-def speed(split: Split) -> dict[str, float]:
-    """100 trees on one thread. Fixed settings are the ones that the automatic choice made."""
-    forest, peer = fit(split), RandomForestRegressor(random_state=0)
-    with threadpool_limits(1):
-        automatic = best_seconds(lambda: fit(split), 2)
-        fixed = best_seconds(lambda: fit(split, **chosen(forest)), 2)
-        peer_fit = best_seconds(lambda: peer.fit(split.X_train, split.y_train), 1)
-        ours, theirs = (best_seconds(partial(each.predict, split.X_test)) for each in (forest, peer))
-    return chosen(forest) | {
-        "fit s": fixed,
-        "automatic s": automatic,
-        "random forest s": peer_fit,
-        "ratio: fit speed": peer_fit / fixed,
-        "ratio: predict speed": theirs / ours,
-        "ratio: automatic cost": automatic / fixed,
-    }
-
-
-def wide(split: Split) -> dict[str, float]:
-    """200 columns, of which five matter."""
-    errors = {"regrow": error(split, fit(split).predict(split.X_test))}
-    return errors | {"random forest": peer_error("random forest", split)} | speed(split)
-
-
-def soft(split: Split) -> dict[str, float]:
-    """Soft splits' RMSE and prediction time, as ratios to hard splits'."""
-    hard = fit(split)
-    hard_error, hard_seconds = (
-        error(split, hard.predict(split.X_test)),
-        best_seconds(lambda: hard.predict(split.X_test)),
-    )
-    ratios = {}
-    for softness in SOFTNESS:
-        forest = fit(split, softness=softness, **chosen(hard))
-        ratios[f"ratio: error {softness}"] = error(split, forest.predict(split.X_test)) / hard_error
-        ratios[f"ratio: time {softness}"] = best_seconds(partial(forest.predict, split.X_test)) / hard_seconds
-    return ratios
-
-
-PARTS: dict[str, tuple[Callable[[Split], dict[str, float]], list[str]]] = {
-    "accuracy": (accuracy, UNORDERED + BY_TIME),
-    "coverage": (coverage, UNORDERED),
-    "series": (series, list(SERIES_LAGS)),
-    "speed": (speed, UNORDERED + BY_TIME),
-    "wide": (wide, ["wide"]),
-    "soft": (soft, UNORDERED),
+PARTS: dict[str, Callable[[Path, Path, str], dict[str, float]]] = {
+    "accuracy": accuracy,
+    "splits": splits,
+    "speed": speed,
 }
 
 
 def main() -> None:
     parser = arguments(__doc__)
+    parser.add_argument("cache", type=Path, help="a folder that keeps the peers' scores between runs")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--sets", nargs="+", choices=[*UNORDERED, *BY_TIME, *SERIES_LAGS, "wide"])
+    parser.add_argument("--sets", nargs="+", choices=[*UNORDERED, *BY_TIME, "wide"])
     options = parser.parse_args()
+    fit(table_split(options.data, "friedman1", 0), n_estimators=5)  # loads the kernels
     for part in options.parts:
-        measure, names = PARTS[part]
-        results = {name: measure(load(options.data, name)) for name in options.sets or names}
-        table = pd.DataFrame.from_dict(results, orient="index")
+        with threadpool_limits(1):
+            names = options.sets or UNORDERED + BY_TIME
+            table = pd.DataFrame({name: PARTS[part](options.data, options.cache, name) for name in names}).T
         if len(table) > 1 and len(ratios := table.filter(like="ratio").columns):
-            table.loc["geometric mean"] = table[ratios].apply(geometric_mean)
-        show(f"{part}: {measure.__doc__}", table)
+            table.loc["median"] = table[ratios].median()
+        show(f"{part}: {PARTS[part].__doc__}", table)
 
 
 if __name__ == "__main__":
