@@ -50,7 +50,7 @@ def peer_result(data: Path, cache: Path, name: str, number: int, peer: str) -> d
 
 
 def accuracy(data: Path, cache: Path, name: str) -> dict[str, float]:
-    """RMSE over the target's standard deviation, and the share of rows in the 90% interval; means of splits."""
+    """RMSE over the target's standard deviation, and the share inside the 90% interval; means of splits."""
     results = []
     for number in SPLITS:
         split = table_split(data, name, number)

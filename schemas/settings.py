@@ -100,7 +100,7 @@ class ForestSettings(Section):
     criterion: Literal["entropy", "gain_ratio"] | None = setting(None, 'id3: "entropy" or "gain_ratio".')
     many_way: bool | None = setting(None, "id3: true gives each value of a column its own branch.")
     features_per_tree: Count | Share | None = setting(None, "id3: the columns that each tree may use.")
-    max_samples: Count | Share | None = setting(None, "id3: the size of each tree's bootstrap sample.")
+    max_samples: Count | Share | None = setting(None, "id3 and nonlinear: the rows that each tree draws.")
     voting: Literal["soft", "hard"] | None = setting(
         None, 'extra-trees and id3: "soft" averages shares; "hard" counts winners.'
     )
@@ -108,7 +108,12 @@ class ForestSettings(Section):
     leaf_model: Literal["ridge", "linear", "mlp", "gaussian-process", "neighbours"] | None = setting(
         None, 'nonlinear: "ridge", "linear" or "mlp".'
     )
-    split: Literal["residual", "variance"] | None = setting(None, 'nonlinear: "residual" or "variance".')
+    split: Literal["auto", "residual", "variance", "oblique", "soft"] | None = setting(
+        None, 'nonlinear: "residual", "variance", "oblique" or "soft". Unset or "auto", it is chosen.'
+    )
+    softness: Annotated[float, Field(ge=0, le=1)] | None = setting(
+        None, "nonlinear: the share of a soft tree's answer that trees start from. Unset, it is chosen."
+    )
     alpha: Positive | None = setting(None, "nonlinear: the ridge penalty. Unset, it is chosen.")
 
 

@@ -21,7 +21,16 @@ X, y = make_friedman1(600, 5, noise=0.3, random_state=0)
 X_NEW = make_friedman1(301, 5, random_state=1)[0]
 
 
+SOFT_TREES = [
+    {"split": "oblique"},
+    {"split": "oblique", "softness": 0.5},
+    {"softness": 1, "alpha": 1e6},
+    {"split": "soft"},
+]
+
+
 def fit(X=X, y=y, n_estimators=8, **settings):
+    settings = {"split": "residual", "alpha": 2.0} | settings
     return NonlinearForestRegressor(n_estimators, random_state=0, **settings).fit(X, y)
 
 
@@ -44,6 +53,31 @@ def assert_parity(forest, rows, profile=DEFAULT, deviation=y.std()):  # noqa: B0
 @pytest.mark.parametrize("rows", [0, 1, 301])
 def test_every_profile_matches_the_estimator(profile, leaf_model, rows):
     assert_parity(fit(n_estimators=2, leaf_model=leaf_model, min_samples_leaf=60), X_NEW[:rows], profile)
+
+
+@pytest.mark.parametrize("settings", SOFT_TREES, ids=str)
+def test_soft_trees_skewed_columns_and_gaps_match_in_every_profile(settings, run_elsewhere):
+    def awkward(X):
+        rows = np.c_[np.exp(5 * X[:, 0]), -np.exp(5 * X[:, 1]), X[:, 2:]].astype(np.float32)
+        rows[::5, 0] = rows[::7, 3] = np.nan
+        return rows
+
+    forest, rows = fit(awkward(X), **settings), awkward(X_NEW)
+    assert len(forest.logarithms_.columns) == 2
+    rows[::11, 4], rows[1], rows[2] = np.nan, 3e38, -3e38
+    for profile in PROFILES:
+        assert_parity(forest, rows, profile)
+    assert_parity(forest.first_trees(3), rows[:1])
+    many, none = run_elsewhere(to_onnx(forest), [{"X": rows}, {"X": rows[:0]}])
+    np.testing.assert_allclose(many["upper"], forest.predict_interval(rows)[1], atol=1e-4 * y.std())
+    assert none["prediction"].shape == (0,)
+
+
+def test_steep_slopes_on_nearly_equal_columns_match():
+    def twins(X):
+        return np.c_[X[:, 0], X[:, 0] + 1e-4 * X[:, 1]]
+
+    assert_parity(fit(twins(X), 10 * X[:, 1], leaf_model="linear"), twins(X_NEW))
 
 
 @pytest.mark.parametrize("activation", ["identity", "logistic", "tanh"])
@@ -119,7 +153,6 @@ def test_a_ridge_leaf_costs_two_bytes_a_column_and_little_else():
     [
         ({"leaf_model": GaussianProcessRegressor()}, "GaussianProcessRegressor leaves cannot be exported"),
         ({"leaf_model": KNeighborsRegressor()}, "KNeighborsRegressor leaves cannot be exported"),
-        ({"softness": 0.1}, "Soft splits cannot be exported"),
     ],
 )
 def test_what_cannot_be_exported_is_refused_before_and_after_fitting(settings, message):

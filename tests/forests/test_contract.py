@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -43,9 +43,9 @@ def assert_same_state(one, other):
 
 
 def expected_failures(forest):
-    reason = "a bootstrap sample of weighted rows equals one of repeated rows only on average"
+    reason = "a random sample of weighted rows equals one of repeated rows only on average"
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(checks, reason) if isinstance(forest, ID3ForestClassifier) else {}
+    return {} if isinstance(forest, IncrementalExtraTreesClassifier) else dict.fromkeys(checks, reason)
 
 
 @parametrize_with_checks(FORESTS, expected_failed_checks=expected_failures)
@@ -107,7 +107,7 @@ def test_odd_layouts_compile_nothing_new(forest):
 
 
 def test_out_of_bag_rows_are_a_minority_and_differ_by_tree(forest):
-    if "bootstrap" in forest.get_params():
+    if is_classifier(forest):
         forest.set_params(bootstrap=True)
     first, second = forest.fit(X, Y).out_of_bag(0), forest.out_of_bag(1)
     assert first.shape == Y.shape

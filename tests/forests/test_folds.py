@@ -23,7 +23,9 @@ CLASSIFIERS = [
     IncrementalExtraTreesClassifier(10, bootstrap=True, random_state=0),
     ID3ForestClassifier(10, random_state=0),
 ]
-REGRESSOR = NonlinearForestRegressor(10, alpha=2.0, min_samples_leaf=8, random_state=0)
+REGRESSOR = NonlinearForestRegressor(
+    10, alpha=2.0, min_samples_leaf=8, split="oblique", softness=0.5, random_state=0
+)
 X = np.random.default_rng(0).normal(size=(900, 4))
 Y = (X[:, 0] > 0) + 2 * (X[:, 1] * X[:, 2] > 0)
 FOLD = np.arange(900) // 300

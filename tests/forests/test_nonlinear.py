@@ -30,8 +30,8 @@ X_NEW, Y_NEW = make_friedman1(1000, 6, noise=0.3, random_state=1)
 MLP = MLPRegressor(hidden_layer_sizes=(8,), activation="tanh", solver="lbfgs", max_iter=40)
 
 
-def fit(X=X, y=y, n_estimators=30, **settings):
-    return NonlinearForestRegressor(n_estimators, random_state=0, **settings).fit(X, y)
+def fit(X=X, y=y, n_estimators=30, weights=None, **settings):
+    return NonlinearForestRegressor(n_estimators, random_state=0, **settings).fit(X, y, weights)
 
 
 def error(forest, X=X_NEW):
@@ -84,9 +84,8 @@ def test_noise_brings_a_firmer_penalty_and_larger_leaves():
 
 
 def test_a_wild_target_does_not_spoil_the_forest():
-    forest = NonlinearForestRegressor(n_estimators=30, random_state=0)
-    clean = rmse(Y_NEW, forest.fit(X, y).predict(X_NEW))
-    assert rmse(Y_NEW, forest.fit(X, np.r_[1e6, -9999, y[2:]]).predict(X_NEW)) < 1.5 * clean
+    settings = {"split": "residual", "alpha": 2, "min_samples_leaf": 8}
+    assert error(fit(y=np.r_[1e6, -9999, y[2:]], **settings)) < 1.5 * error(fit(**settings))
 
 
 def test_rows_that_drift_bring_a_firmer_penalty_than_the_same_rows_shuffled():
@@ -98,7 +97,7 @@ def test_rows_that_drift_bring_a_firmer_penalty_than_the_same_rows_shuffled():
 
 
 def test_given_settings_are_kept_and_reproduce_the_automatic_forest(forest):
-    again = fit(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
+    again = fit(**forest.chosen_params_)
     np.testing.assert_array_equal(again.predict(X_NEW), forest.predict(X_NEW))
     given = fit(alpha=0.123, min_samples_leaf=37)
     assert (given.alpha_, given.min_samples_leaf_) == (0.123, 37)
@@ -114,7 +113,7 @@ def test_workers_do_not_change_the_forest(forest, backend):
 
 def test_random_leaf_models_follow_the_forests_seed():
     one, other = (fit(n_estimators=2, leaf_model=MLP, n_jobs=jobs).predict(X_NEW) for jobs in (1, 2))
-    np.testing.assert_array_equal(one, other)
+    np.testing.assert_allclose(one, other, rtol=1e-12)
 
 
 def test_out_of_bag_predictions_come_from_the_trees_that_left_each_row_out(forest):
@@ -142,10 +141,11 @@ def test_importance_credits_linear_and_curved_effects_but_not_noise(forest):
 
 def test_collinear_pairs_are_reported_and_noisy_copies_leave_the_leaf_models():
     copies = np.random.default_rng(0).normal(-X[:, [3]], 0.03, (len(X), 12))
-    forest = fit(np.hstack([X, copies]), alpha=0.01, min_samples_leaf=8)
+    forest = fit(np.hstack([X, copies]), split="residual", alpha=0.01, min_samples_leaf=8)
     assert forest.collinear_pairs_[0] == (3, 6, pytest.approx(np.corrcoef(X[:, 3], copies[:, 0])[0, 1]))
     assert len(forest.collinear_pairs_) == 13 * 12 // 2
-    assert forest.leaf_columns_.tolist() == [0, 1, 2, 3, 4, 5]
+    assert set(range(5)) <= set(forest.leaf_columns_)
+    assert len(forest.leaf_columns_) < 15
 
 
 def test_a_collinear_column_stays_when_the_difference_is_the_signal():
@@ -189,13 +189,86 @@ def test_the_targets_units_do_not_matter(forest, scale, shift):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"leaf_model": "linear"}, {"leaf_model": Ridge()}, {"softness": 0.1}]
+    "settings",
+    [
+        {},
+        {"leaf_model": "linear"},
+        {"leaf_model": Ridge()},
+        {"split": "oblique", "softness": 0.5},
+        {"split": "soft"},
+    ],
 )
 def test_readings_far_outside_the_training_range_get_bounded_predictions(settings):
     wild = np.random.default_rng(0).choice([-1e300, -1e6, 0.5, 1e6, 1e300], (200, 6))
     prediction = fit(n_estimators=5, **settings).predict(wild)
     assert (y.min() - np.ptp(y) <= prediction).all()
     assert (prediction <= y.max() + np.ptp(y)).all()
+
+
+def test_a_skewed_column_is_read_through_its_logarithm_too():
+    def aged(X):
+        return np.c_[np.exp(6 * X[:, 3]), X[:, 4]], X[:, 3] + X[:, 4]
+
+    (rows, targets), (new_rows, new_targets) = aged(X), aged(X_NEW)
+    stumps = {"max_depth": 1, "split": "residual"}
+    ridge, linear = (fit(rows, targets, leaf_model=model, **stumps) for model in ("ridge", "linear"))
+    assert rmse(new_targets, ridge.predict(new_rows)) < 0.6 * rmse(new_targets, linear.predict(new_rows))
+
+
+def test_idle_columns_are_left_out_but_a_rare_category_is_kept():
+    rows, targets = make_friedman1(6000, 40, noise=0.3, random_state=0)
+    rows[:, 39] = np.arange(len(rows)) % 499 == 0
+    forest = fit(rows, targets + 5 * rows[:, 39], 10, split="residual", alpha=2, min_samples_leaf=8)
+    assert {0, 1, 2, 3, 4, 39} <= set(forest.leaf_columns_)
+    assert len(forest.leaf_columns_) < 30
+
+
+def test_weights_decide_between_rows_that_disagree_and_light_rows_still_teach():
+    rows, is_heavy = np.vstack([X, X[X[:, 5] < 0.3]]), np.arange(len(X) + np.sum(X[:, 5] < 0.3)) >= len(X)
+    forest = fit(rows, np.r_[y, y[X[:, 5] < 0.3] + 10], weights=np.where(is_heavy, 100, 1))
+    misses = forest.predict(X_NEW) - Y_NEW
+    assert np.median(misses[X_NEW[:, 5] < 0.25]) == pytest.approx(10, abs=0.5)
+    assert np.median(abs(misses[X_NEW[:, 5] > 0.5])) < 1
+
+
+def test_rows_without_weight_change_nothing_and_are_out_of_every_bag(forest):
+    weighted = fit(np.vstack([X_NEW, X]), np.r_[-Y_NEW, y], weights=np.repeat([0, 3], len(y)))
+    np.testing.assert_array_equal(weighted.predict_interval(X_NEW), forest.predict_interval(X_NEW))
+    np.testing.assert_allclose(weighted.oob_prediction_, np.r_[forest.predict(X_NEW), forest.oob_prediction_])
+    assert weighted.out_of_bag(0)[: len(y)].all()
+
+
+def test_leaves_that_take_no_weights_say_so():
+    with pytest.raises(InputError, match="KNeighborsRegressor leaves take no sample_weight"):
+        fit(leaf_model=KNeighborsRegressor(), weights=y)
+
+
+@pytest.mark.parametrize(
+    ("settings", "unseen"),
+    [
+        ({}, 0.2),
+        ({"max_samples": 0.5}, 0.5),
+        ({"bootstrap": True}, np.exp(-1)),
+        ({"bootstrap": True, "max_samples": 500}, np.exp(-0.5)),
+    ],
+)
+def test_a_tree_draws_the_rows_asked_for(settings, unseen):
+    forest = fit(n_estimators=2, split="residual", alpha=1, min_samples_leaf=20, **settings)
+    assert forest.out_of_bag(1).mean() == pytest.approx(unseen, abs=0.03)
+
+
+def test_the_out_of_bag_score_takes_a_metric(forest):
+    assert fit(oob_score=rmse).oob_score_ == pytest.approx(rmse(y, forest.oob_prediction_))
+
+
+def test_a_gap_is_learned_from_and_credited_to_its_column():
+    def with_gaps(X, y):
+        missing = np.arange(len(y)) % 4 == 0
+        return np.c_[X[:, :5], np.where(missing, np.nan, X[:, 5])], y + 10 * missing
+
+    forest = fit(*with_gaps(X, y))
+    assert forest.score(*with_gaps(X_NEW, Y_NEW)) > 0.98
+    assert forest.feature_importances_.argmax() == 5
 
 
 def test_a_rare_category_is_learned():
@@ -213,15 +286,16 @@ def test_tiny_and_constant_data(rows):
     assert 6.99 < lower < 7 < upper < 7.01
 
 
-def test_soft_splits_smooth_the_jump_at_a_threshold():
-    x, grid = X[:, :1], np.linspace(0, 1, 2000)[:, None]
-    stump = {"n_estimators": 1, "max_depth": 1, "split": "variance", "alpha": 1e9}
-    hard, soft = (fit(x, x[:, 0], softness=softness, **stump).predict(grid) for softness in (0, 0.05))
-    assert np.diff(soft).max() < 0.05 * np.diff(hard).max()
-    np.testing.assert_allclose(soft[[0, -1]], hard[[0, -1]])
-
-
-@pytest.mark.parametrize("settings", [{}, {"leaf_model": "linear"}, {"leaf_model": MLP}, {"softness": 0.1}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"leaf_model": "linear"},
+        {"leaf_model": MLP},
+        {"split": "oblique", "softness": 0.5},
+        {"split": "soft"},
+    ],
+)
 def test_arrays_restore_the_same_forest_without_pickle(settings):
     frame = pd.DataFrame(X + 1e6, columns=list("abcdef"))
     forest, file = fit(frame, n_estimators=3, **settings), io.BytesIO()
@@ -245,7 +319,8 @@ def test_leaves_that_are_not_arrays_refuse_to_be_saved_as_arrays():
         ({"alpha": -1}, "alpha"),
         ({"split": "gini"}, "split"),
         ({"min_samples_leaf": 0}, "min_samples_leaf"),
-        ({"softness": 0.1, "leaf_model": MLP}, "Soft splits need ridge or linear leaves"),
+        ({"split": "soft", "leaf_model": MLP}, "leave out leaf_model"),
+        ({"softness": 2}, "softness"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

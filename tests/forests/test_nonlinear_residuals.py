@@ -93,7 +93,7 @@ def test_a_plain_forest_leaves_structure_that_ridge_leaves_remove():
 
 
 def test_a_forest_too_shallow_does_not_remove_it():
-    diagnosis = diagnose(*make_friedman1(1600, noise=0.5, random_state=0), max_depth=1)
+    diagnosis = diagnose(*make_friedman1(1600, noise=0.5, random_state=0), max_depth=1, split="residual")
     assert diagnosis.plain_leaves_structure
     assert not diagnosis.structure_removed
 

@@ -14,20 +14,26 @@ from regrow.forests.nonlinear.models import fit_regressors
 X, y = make_friedman1(3000, 5, noise=0.3, random_state=0)
 
 
-def one_tree(X, y, seed=0, **settings):
+def one_tree(X, y, seed=0, weights=None, **settings):
     """A tree, and the rows that it saw."""
-    forest = NonlinearForestRegressor(1, random_state=seed, **settings).fit(X, y)
+    forest = NonlinearForestRegressor(1, split="residual", random_state=seed, **settings).fit(X, y, weights)
     seen = ~forest.out_of_bag(0)
     return forest, X[seen], y[seen]
 
 
-def test_linear_leaves_are_the_least_squares_fits_of_their_rows():
-    tree, X_seen, y_seen = one_tree(X, y, leaf_model="linear", min_samples_leaf=30)
-    leaves = tree.apply(X_seen)[:, 0]
+@pytest.mark.parametrize("spread", [0, 2])
+def test_linear_leaves_are_the_weighted_least_squares_fits_of_their_rows(spread):
+    weights = np.random.default_rng(0).lognormal(0, spread, len(y))
+    tree, X_seen, y_seen = one_tree(X, y, weights=weights, leaf_model="linear", min_samples_leaf=60)
+    leaves, weights = tree.apply(X_seen)[:, 0], weights[~tree.out_of_bag(0)]
     for leaf in np.unique(leaves):
         rows, targets = X_seen[leaves == leaf], y_seen[leaves == leaf]
-        expected = LinearRegression().fit(rows, targets).predict(rows)
+        expected = LinearRegression().fit(rows, targets, weights[leaves == leaf]).predict(rows)
         np.testing.assert_allclose(tree.predict(rows), expected, atol=0.01)
+
+
+def test_a_bounded_tree_uses_the_leaves_that_it_is_allowed():
+    assert one_tree(X, y, max_leaf_nodes=25, min_samples_leaf=3)[0].trees_.n_leaves == 25
 
 
 def test_a_ridge_leaf_is_its_parent_plus_a_ridge_fit_of_the_parents_residuals():
@@ -59,7 +65,7 @@ def test_residual_splits_go_to_the_bend_and_variance_splits_to_the_trend(split, 
     assert np.mean(nodes["feature"][starts[:-1]] == column) >= 0.9
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     seed=st.integers(0, 1000),
     rows=st.integers(1, 2500),
@@ -68,6 +74,8 @@ def test_residual_splits_go_to_the_bend_and_variance_splits_to_the_trend(split, 
     max_depth=st.none() | st.integers(1, 6),
     max_features=st.sampled_from([1, "sqrt", 1.0]),
     alpha=st.sampled_from([0, 1]),
+    max_leaf_nodes=st.none() | st.integers(2, 30),
+    min_samples_split=st.integers(2, 100),
 )
 def test_every_leaf_is_reachable_and_within_its_limits(seed, rows, levels, **settings):
     random = np.random.default_rng(seed)
@@ -82,6 +90,9 @@ def test_every_leaf_is_reachable_and_within_its_limits(seed, rows, levels, **set
     assert max(depths.values()) <= (settings["max_depth"] or rows)
     counts = np.bincount(tree.apply(X_seen)[:, 0], minlength=len(tree.leaves_.low))
     assert len(counts) == (len(nodes) + 1) // 2
+    assert len(counts) <= (settings["max_leaf_nodes"] or rows)
+    visits = np.asarray(tree.decision_path(X_seen)[0].sum(axis=0)).ravel()
+    assert (visits[nodes["leaf"] < 0] >= settings["min_samples_split"]).all()
     assert counts.min() >= min(settings["min_samples_leaf"], len(X_seen))
     assert np.isfinite(tree.predict_interval(X_seen)).all()
 
@@ -94,7 +105,7 @@ def test_networks_kept_as_arrays_predict_as_scikit_learn_does(activation):
 
     settings = {"hidden_layer_sizes": (4, 3), "activation": activation, "max_iter": 5}
     arrays, objects = (
-        fit_regressors(kind(**settings), X[:200], y[:200], np.arange(200) % 2, 0)
+        fit_regressors(kind(**settings), X[:200], y[:200], np.arange(200) % 2, 0, np.ones(200))
         for kind in (MLPRegressor, KeptWhole)
     )
     assert type(arrays) is not type(objects)

@@ -102,7 +102,9 @@ def test_shuffling_a_column_shuffles_its_indicators_too():
     assert fitted.fit(X, y).permutation_importances(X, y) == pytest.approx([2 * 0.25 * 0.75], abs=0.02)
 
 
-@every_forest
+@pytest.mark.parametrize(
+    "forest", [ID3, EXTRA_TREES], ids=["id3", "extra"]
+)  # the regressor drops them itself
 def test_more_columns_are_tried_where_most_are_noise(forest):
     X, y = needles(forest, columns=40)
     few = clone(forest).set_params(max_features=4)

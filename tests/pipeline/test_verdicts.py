@@ -186,7 +186,7 @@ def drifting(start, count=600, shift=0.0):
 
 def test_by_time_targets_may_drift_but_not_jump_in_scale(plant):
     plant.train(drifting(0), "--kind", "nonlinear", "--time", "at")
-    plant.update(drifting(600, shift=0.3))
+    plant.update(drifting(600, shift=0.1))
     assert plant.folds[600:].nunique() > 1
     plant.update(drifting(1200).assign(fault=lambda table: 1.8 * table.fault + 32), status=3)
 

@@ -142,14 +142,14 @@ def _trials(estimator: Any, X: Any, y: Any) -> dict[int, np.ndarray]:
 
     usual = attempt(1)
     if not is_classifier(forest):  # or else it would search for these again at every count
-        forest.set_params(alpha=forest.alpha_, min_samples_leaf=forest.min_samples_leaf_)
+        forest.set_params(**forest.chosen_params_)
     attempt(4 if attempt(2) < usual else 0.5)
     return errors
 
 
 def _bootstrapped(estimator: Any) -> Any:
     estimator = clone(estimator)
-    return estimator.set_params(bootstrap=True) if hasattr(estimator, "bootstrap") else estimator
+    return estimator.set_params(bootstrap=True) if is_classifier(estimator) else estimator
 
 
 def _for_columns(estimator: Any, kept: np.ndarray) -> Any:

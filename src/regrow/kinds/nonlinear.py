@@ -24,6 +24,12 @@ class Nonlinear(Regressor):
     def parameters(self, recipe: Recipe) -> dict[str, Any]:
         return super().parameters(recipe) | {"leaf_model": _leaf_model(recipe.leaf_model or "ridge")}
 
+    def new_forest(self, recipe: Recipe, **more: Any) -> Any:
+        """A version that names no `split` among its choices had no soft trees, so its refit has none."""
+        if "alpha" in more and not recipe.split:
+            more = {"split": "residual"} | more
+        return super().new_forest(recipe, **more)
+
     def check(self, recipe: Recipe) -> None:
         from regrow.export.regression import check_exportable
 
@@ -33,7 +39,7 @@ class Nonlinear(Regressor):
     def review(self, forest: Any, training: Examples, judged: Examples, names: list[str]) -> Review:
         from regrow.forests.nonlinear.scaling import tamed
 
-        chosen = {"alpha": float(forest.alpha_), "min_samples_leaf": int(forest.min_samples_leaf_)}
+        chosen = forest.chosen_params_
         notices, columns = (
             [],
             [column_behind(name) or name for name in names],

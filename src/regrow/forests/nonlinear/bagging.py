@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regrow.forests.folds import Folds
+from regrow.forests.counts import how_many
+from regrow.forests.folds import Folds, fold_bits
 from regrow.forests.nonlinear.intervals import mean_and_spread
-from regrow.forests.parallel import map_rows
+from regrow.forests.nonlinear.ridge import Data
 
 _BAG_SHARE = 0.8
+# More rows than this add little to one tree of many, whose leaves are bounded anyway.
+_MOST_ROWS = 100_000
+_FOLDS, _RUNS = 5, 255
 _FEWEST_ROWS_TO_EXTRAPOLATE, _MOST_SHRINKAGE = 100, 0.7
 
 
@@ -19,44 +23,73 @@ class OutOfBag(NamedTuple):
 
 
 class Bags(NamedTuple):
-    """The rows that each tree sees: all but its fold's, or without folds a random four fifths."""
+    """The rows that each tree draws, from all of them or from all but its fold's."""
 
     seeds: np.ndarray
     n_rows: int
     folds: Folds | None
+    bootstrap: bool
+    max_samples: float | None
+
+    @property
+    def draws(self) -> int:
+        """The most rows that a tree draws."""
+        if self.max_samples:
+            return how_many(self.max_samples, self.n_rows)
+        whole = self.bootstrap or self.folds is not None
+        return min(self.n_rows if whole else how_many(_BAG_SHARE, self.n_rows), _MOST_ROWS)
+
+    def allowed(self, tree: int) -> np.ndarray:
+        return np.arange(self.n_rows) if self.folds is None else np.flatnonzero(~self.folds.unseen_by(tree))
+
+    def drawn(self, tree: int, allowed: np.ndarray) -> np.ndarray:
+        """In ascending order. A bootstrap sample has some rows more than once."""
+        count = min(self.draws, len(allowed))
+        if count == len(allowed) and not self.bootstrap:
+            return allowed
+        random = np.random.default_rng(self.seeds[tree])
+        return allowed[np.sort(random.choice(len(allowed), count, replace=self.bootstrap, shuffle=False))]
 
     def left_out(self, tree: int) -> np.ndarray:
-        """The mask of rows that this tree does not see. It always sees one."""
+        """The mask of rows that this tree is judged on. It never sees them."""
         if self.folds is not None:
             return self.folds.unseen_by(tree)
-        draws = np.random.PCG64(self.seeds[tree]).random_raw(self.n_rows)
-        return draws > max(np.uint64(_BAG_SHARE * 2**64), draws.min())
+        return np.bincount(self.drawn(tree, self.allowed(tree)), minlength=self.n_rows) == 0
+
+    def alike(self, trees: np.ndarray) -> list[np.ndarray]:
+        """These trees, in groups that leave out the same rows."""
+        kinds = trees if self.folds is None else trees % self.folds.total
+        return [trees[kinds == kind] for kind in np.unique(kinds)]
+
+
+def runs_as_folds(n_rows: int, long: bool = False) -> Folds:
+    """Five folds of short runs of rows, so that neighbours in a series do not vouch for one another."""
+    runs = np.arange(n_rows) * min(_FOLDS if long else _RUNS, n_rows) // n_rows
+    return Folds(_FOLDS, fold_bits(runs, _FOLDS) * (n_rows > 1))
 
 
 def judge(
-    tree_sums: Callable[[int, np.ndarray], np.ndarray],
-    bags: Bags,
-    targets: np.ndarray,
-    n_jobs: int | None,
+    sums: Callable[[np.ndarray, np.ndarray], np.ndarray], bags: Bags, data: Data, extrapolate: bool
 ) -> OutOfBag:
-    """Ask each tree about the rows it left out. `tree_sums(tree, rows)` gives its `Ensemble.sums`."""
+    """Ask the trees about the rows that they left out. `sums(readings, trees)` is as `Ensemble.sums`.
+
+    With `extrapolate`, errors are shrunk to those of the whole forest. That overshoots for soft trees.
+    """
 
     def totals_of(trees: np.ndarray) -> np.ndarray:
-        masks = [bags.left_out(tree) for tree in trees]
+        totals = np.zeros((bags.n_rows, 4))
+        for group in bags.alike(trees):
+            rows = np.flatnonzero(bags.left_out(group[0]))
+            totals[rows] += np.column_stack(
+                [sums(data.readings.take(rows, 0), group), np.full(len(rows), len(group))]
+            )
+        return totals
 
-        def add_up(run: np.ndarray) -> np.ndarray:
-            totals = np.zeros((len(run), 4))
-            for tree, mask in zip(trees, masks, strict=True):
-                places = np.flatnonzero(mask[run[0] : run[-1] + 1])
-                totals[places] += np.column_stack([tree_sums(tree, run[0] + places), np.ones(len(places))])
-            return totals
-
-        return map_rows(add_up, np.arange(len(targets)), n_jobs)
-
+    targets = data.targets
     half, rest = map(totals_of, np.array_split(np.arange(len(bags.seeds)), 2))
     answers, errors, fewness = _summarise(half + rest, targets)
     _, half_errors, half_fewness = _summarise(half, targets)
-    if len(half_errors) >= _FEWEST_ROWS_TO_EXTRAPOLATE and half_fewness > fewness:
+    if extrapolate and len(half_errors) >= _FEWEST_ROWS_TO_EXTRAPOLATE and half_fewness > fewness:
         # A row is left out by few trees, which err more than all do. Half as many show by how much.
         growth = np.quantile(half_errors, 0.9) / (np.quantile(errors, 0.9) or 1)
         steps = (fewness - 1 / len(bags.seeds)) / (half_fewness - fewness)

@@ -24,8 +24,8 @@ def collinear_pairs(readings: np.ndarray) -> list[Pair]:
 
 def without_repeats(columns: np.ndarray, pairs: list[Pair]) -> np.ndarray:
     """The columns that remain when each one that repeats an earlier, remaining one is dropped."""
-    dropped = set()
+    kept, dropped = set(columns.tolist()), set()
     for first, second, _ in pairs:
-        if first not in dropped:
+        if first in kept and first not in dropped:
             dropped.add(second)
     return np.setdiff1d(columns, np.array(list(dropped), int))

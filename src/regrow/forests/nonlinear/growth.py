@@ -17,7 +17,7 @@ from regrow.forests.nonlinear.ridge import (
     mean_square,
     subtract_model,
 )
-from regrow.forests.nonlinear.splits import Search, best_split
+from regrow.forests.nonlinear.splits import Search, best_split, share_of_error_below
 
 # A larger node is fitted and split on a sample: its descendants correct what that misses.
 _SAMPLE_ROWS, _SAMPLE_EVERY = 512, 16
@@ -27,9 +27,9 @@ _ROWS_FOR_A_SPAN = 32
 # The smaller child is grown first, so no more nodes than this can wait.
 _MOST_WAITING = 40
 
-# `column` is the one that the parent split on.
+# `column` is the one that the parent split on. Once the node is grown, the tree may have `most` leaves.
 _WAITING = np.dtype(
-    [("node", "i8"), ("start", "i8"), ("end", "i8"), ("depth", "i8"), ("column", "i8"), ("span", "f8")]
+    [*((name, "i8") for name in ("node", "start", "end", "depth", "column", "most")), ("span", "f8")]
 )
 _LEAF = np.dtype([("lowest", "f8"), ("highest", "f8"), ("span", "f8"), ("noise", "f8")])
 
@@ -53,9 +53,10 @@ class Stack(NamedTuple):
     spare: np.ndarray
 
 
-def grow_tree(data: Data, settings: SplitSettings, rows: np.ndarray, seed: int) -> Grown:
-    """Grow a tree on these rows. Space is set aside for the worst case: untouched memory costs nothing."""
-    width, leaves, longest = data.readings.shape[1], len(rows) // settings.min_leaf + 1, len(rows) + _PADDING
+def grow_tree(data: Data, settings: SplitSettings, seed: int) -> Grown:
+    """Grow a tree. Space is set aside for the worst case: untouched memory costs nothing."""
+    n_rows, width = data.readings.shape
+    leaves, longest = n_rows // settings.min_leaf + 1, n_rows + _PADDING
     empty = np.empty
     tree = Grown(
         empty(2 * leaves, NODE),
@@ -67,12 +68,12 @@ def grow_tree(data: Data, settings: SplitSettings, rows: np.ndarray, seed: int) 
     stack = Stack(
         np.zeros(_MOST_WAITING, _WAITING),
         np.zeros((_MOST_WAITING, width + 1)),
-        rows.astype(np.uint32),
-        empty(len(rows), np.uint32),
+        np.arange(n_rows, dtype=np.uint32),
+        empty(n_rows, np.uint32),
     )
-    space = Sample(0, empty((width, longest)), empty(longest), empty(width), empty(width))
+    space = Sample(0, empty((width, longest)), *empty((2, longest)), *empty((2, width)))
     system = System(empty(width + 1, np.int64), empty((width, width)), *empty((3, width + 1)))
-    search = Search(np.arange(width), empty(longest), np.array([seed], np.uint64))
+    search = Search(settings.split_columns.copy(), empty(longest), np.array([seed], np.uint64))
     leaves = _grow(tree, stack, data, settings, space, system, search, empty(width + 1))
     nodes = tree.nodes[: 2 * leaves - 1].copy()
     return Grown(nodes, tree.leaves[:leaves], tree.models[:leaves], tree.centres[:leaves], tree.gains)
@@ -90,7 +91,7 @@ def _grow(
     model: np.ndarray,
 ) -> int:
     """Fill the tree depth first, and return its number of leaves."""
-    stack.entries[0].end = len(stack.rows)
+    stack.entries[0].end, stack.entries[0].most = len(stack.rows), settings.max_leaves
     top, n_nodes, n_leaves, sampling = 0, 1, 0, True
     while top >= 0:
         entry = stack.entries[top]
@@ -99,17 +100,18 @@ def _grow(
         if len(rows) >= _ROWS_FOR_A_SPAN or entry.depth == 0:
             entry.span = highest - lowest
         may_split = (
-            len(rows) >= 2 * settings.min_leaf and entry.depth < settings.max_depth and highest > lowest
+            len(rows) >= max(2 * settings.min_leaf, settings.min_split)
+            and entry.depth < settings.max_depth
+            and entry.most > n_leaves + 1
+            and highest > lowest
         )
         sample = _sized_for(space, len(rows), may_split and sampling)
-        gather(sample, data, rows, search.state)
         _copy(stack.models[top], model)
-        shift = subtract_model(sample, model)
+        shift = gather(sample, data, rows, search.state) - subtract_model(sample, model)
         if mean_square(sample) > entry.span**2:
             # Worse than no model: a wild reading or target, here or in the parent, has thrown it off.
             model[:] = 0
-            gather(sample, data, rows, search.state)
-            model[-1], shift = subtract_model(sample, model), 0.0
+            model[-1], shift = gather(sample, data, rows, search.state), 0.0
         inherited_error = mean_square(sample) + shift * shift
         model[-1] += shift
         terms = correct_slopes(model, system, sample, settings)
@@ -128,6 +130,8 @@ def _grow(
         if min(below, len(rows) - below) >= settings.min_leaf:
             _write_node(tree.nodes[entry.node], column, threshold, n_nodes, -1)
             _push_children(stack, top, n_nodes, below, column, model)
+            share = (below / len(rows) + share_of_error_below(sample, column, threshold)) / 2
+            _share_leaves(stack.entries[top + 1], n_leaves, n_nodes, share)
             top, n_nodes, sampling = top + 1, n_nodes + 2, True
         elif sample.size < len(rows):
             sampling = False  # The sample may have missed a rare value: try again with every row.
@@ -155,7 +159,7 @@ def _sized_for(space: Sample, n_rows: int, sampling: bool) -> Sample:
     size = min(n_rows, _SAMPLE_ROWS + n_rows // _SAMPLE_EVERY) if sampling else n_rows
     width, padded = len(space.means), -(-size // _PADDING) * _PADDING
     values = space.values.reshape(space.values.size)[: width * padded].reshape(width, padded)
-    return Sample(size, values, space.residuals[:padded], space.means, space.squares)
+    return Sample(size, values, space.residuals[:padded], space.roots[:padded], space.means, space.squares)
 
 
 @vectorised
@@ -202,6 +206,13 @@ def _push_children(stack: Stack, top: int, first: int, below: int, column: int, 
     low.end = high.start = start + below
     _copy(model, stack.models[top])
     _copy(model, stack.models[top + 1])
+
+
+@vectorised
+def _share_leaves(entry: np.record, n_leaves: int, low: int, low_share: float) -> None:
+    """Give the child that is grown first its share of the parent's leaves. Its sibling gets the rest."""
+    allowed, share = entry.most - n_leaves, low_share if entry.node == low else 1 - low_share
+    entry.most = n_leaves + min(max(int(share * allowed + 0.5), 1), allowed - 1)
 
 
 @vectorised

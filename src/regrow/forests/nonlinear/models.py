@@ -72,7 +72,7 @@ def group_by_leaf(leaves: np.ndarray) -> list[np.ndarray]:
 
 
 def fit_regressors(
-    template: Any, inputs: np.ndarray, targets: np.ndarray, leaves: np.ndarray, seed: int
+    template: Any, inputs: np.ndarray, targets: np.ndarray, leaves: np.ndarray, seed: int, weights: np.ndarray
 ) -> LeafModels:
     """Fit a copy of the template to the rows of each leaf."""
     groups = group_by_leaf(leaves)
@@ -82,7 +82,10 @@ def fit_regressors(
     regressors = np.empty(len(groups), object)
     for leaf, rows in enumerate(groups):
         regressor = clone(template).set_params(**dict.fromkeys(seeded, (seed + leaf) % 2**32))
-        regressors[leaf] = regressor.fit(inputs[rows], (targets[rows] - levels[leaf]) / (scales[leaf] or 1))
+        weighting = {"sample_weight": weights[rows] / weights[rows].mean()} if np.ptp(weights[rows]) else {}
+        regressors[leaf] = regressor.fit(
+            inputs[rows], (targets[rows] - levels[leaf]) / (scales[leaf] or 1), **weighting
+        )
     fitted = Regressors(regressors, levels, scales)
     storage = storage_for(template)
     return _as_lines(fitted) if storage is Lines else _as_networks(fitted) if storage is Networks else fitted

@@ -17,26 +17,36 @@ class Data(NamedTuple):
 
     readings: np.ndarray  # float32
     targets: np.ndarray  # standardised
+    roots: np.ndarray  # the square roots of the rows' weights
+
+    def at(self, rows: np.ndarray) -> "Data":
+        return Data(*(part.take(rows, axis=0) for part in self))
 
 
 class SplitSettings(NamedTuple):
     """How one tree grows."""
 
     max_depth: int
+    max_leaves: int
+    min_split: int
+    min_leaf: int
     max_features: int
     on_residuals: bool
-    # Tuning sets these.
-    min_leaf: int = 1
-    alpha: float = 0.0
-    columns: np.ndarray = np.arange(0)  # those that leaf models may use
+    alpha: float
+    split_columns: np.ndarray
+    columns: np.ndarray  # those that leaf models may use
 
 
 class Sample(NamedTuple):
-    """A node's rows, or some of them, centred. Vectors are padded with zeros to a length that suits SIMD."""
+    """Some or all of a node's rows, centred and multiplied by `roots`, so that plain sums are weighted.
+
+    Vectors are padded with zeros to a length that suits SIMD.
+    """
 
     size: int
     values: np.ndarray  # columns by rows
     residuals: np.ndarray
+    roots: np.ndarray  # their squares add up to `size`
     means: np.ndarray
     squares: np.ndarray  # each column's sum of squares, exactly zero if it is constant
 
@@ -52,39 +62,45 @@ class System(NamedTuple):
 
 
 @vectorised
-def gather(sample: Sample, data: Data, rows: np.ndarray, state: np.ndarray) -> None:
-    """Fill the sample with one random row from each of `sample.size` equal stretches of `rows`."""
-    stride = len(rows) / sample.size
+def gather(sample: Sample, data: Data, rows: np.ndarray, state: np.ndarray) -> float:
+    """Fill the sample with a random row from each equal stretch of `rows`, and return the mean target."""
+    stride, roots = len(rows) / sample.size, sample.roots
+    roots[sample.size :] = 0
     for i in range(sample.size):
         row = rows[i if stride == 1 else min(int((i + random_fraction(state)) * stride), len(rows) - 1)]
-        sample.residuals[i] = data.targets[row]
+        sample.residuals[i], roots[i] = data.targets[row], data.roots[row]
         for column in range(len(sample.values)):
             sample.values[column, i] = data.readings[row, column]
+    scale = np.sqrt(sample.size / dot(roots, roots))
+    for i in range(len(roots)):
+        roots[i] *= scale
     for column in range(len(sample.values)):
         values = sample.values[column]
-        sample.means[column] = centre(values, sample.size)
+        sample.means[column] = _centre(values, roots, sample.size)
         sample.squares[column] = dot(values, values)
+    return _centre(sample.residuals, roots, sample.size)
 
 
 @vectorised
-def centre(values: np.ndarray, size: int) -> float:
-    """Take the mean off the first `size` values, zero the rest, and return the mean."""
-    total = 0.0
+def _centre(values: np.ndarray, roots: np.ndarray, size: int) -> float:
+    """Centre and weight the values, and return their mean. Equal values leave exact zeros."""
+    first, total = values[0], 0.0
     for i in range(len(values)):
-        total += values[i] if i < size else 0.0
-    mean = total / size
+        values[i] = values[i] - first if i < size else 0.0
+        total += values[i] * roots[i] * roots[i]
+    rest = total / size
     for i in range(len(values)):
-        values[i] = values[i] - mean if i < size else 0.0
-    return mean
+        values[i] = (values[i] - rest) * roots[i]
+    return first + rest
 
 
 @vectorised
 def subtract_model(sample: Sample, model: np.ndarray) -> float:
-    """Turn targets into centred residuals, and return their mean. `model` is slopes, then an intercept."""
+    """Turn targets into residuals, and return the model's mean answer. Its intercept comes last."""
     for column in range(len(sample.values)):
         if model[column] != 0:
             subtract_multiple(sample.residuals, model[column], sample.values[column])
-    return centre(sample.residuals, sample.size) - model[-1] - dot(sample.means, model)
+    return model[-1] + dot(sample.means, model)
 
 
 @vectorised

@@ -1,5 +1,6 @@
 """Bringing columns and targets to a common scale, which a few wild readings do not upset."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,11 +8,30 @@ import numpy as np
 from regrow.sampling import thinned
 
 _SAMPLE_ROWS = 4096
+_CELLS_A_BLOCK, _FEWEST_ROWS_A_BLOCK = 2**18, 4096
+_LARGEST_HALF = float(np.finfo(np.float16).max)
 _WILD_GAP = 20  # times the range of all the tamer targets
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else rows.take(thinned(len(rows), most), axis=0)
+
+
+def in_blocks(work: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """`work(rows)`, a block at a time, to bound memory and stay in the processor's cache."""
+    size = max(_CELLS_A_BLOCK // rows.shape[1], _FEWEST_ROWS_A_BLOCK)
+    return np.concatenate([work(rows[start : start + size]) for start in range(0, max(len(rows), 1), size)])
+
+
+def to_half_precision(values: np.ndarray) -> np.ndarray:
+    """As float32, but rounded so that float16 can store it."""
+    return values.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16).astype(np.float32)
+
+
+def narrowed(array: np.ndarray) -> np.ndarray:
+    """The array as float16 if that loses nothing, for storage."""
+    lossless = array.dtype == np.float32 and np.array_equal(to_half_precision(array), array)
+    return array.astype(np.float16) if lossless else array
 
 
 def tamed(y: np.ndarray) -> np.ndarray:
@@ -53,6 +73,10 @@ class Scaling(NamedTuple):
         scales = (np.clip(sample, sample[tail], sample[-1 - tail]) - centres).std(axis=0)
         scales = np.where(scales > 0, scales, np.where(span > 0, span, 1.0))
         return cls(centres, scales, lowest - span, highest + span)
+
+    @classmethod
+    def neutral(cls, width: int) -> Self:
+        return cls(*np.repeat([[0], [1], [-np.inf], [np.inf]], width, axis=1))
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         return (np.clip(values, self.low, self.high) - self.centres) / self.scales

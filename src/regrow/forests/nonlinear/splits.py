@@ -12,6 +12,9 @@ from regrow.forests.nonlinear.ridge import Sample, SplitSettings, System
 _FEWEST_DRAWS, _MOST_DRAWS, _ROWS_A_DRAW = 2, 5, 16
 # Absolute residuals vary less than signed ones, so the same difference in them says more.
 _NOISE_WEIGHT = 2.0
+_ROUNDING = 1e-12
+# Past this many columns, one is looked into further only if it has the best first gain so far.
+_LOOKED_INTO = 12
 
 
 class Search(NamedTuple):
@@ -23,8 +26,9 @@ class Search(NamedTuple):
 
 
 class Side(NamedTuple):
-    """Sums over the rows on one side of a threshold, of the column `x` and the residual `r`."""
+    """Sums over the rows on one side of a threshold, of the weight `n`, column `x` and residual `r`."""
 
+    rows: float
     n: float
     x: float
     xx: float
@@ -35,28 +39,29 @@ class Side(NamedTuple):
 @vectorised
 def _draw_threshold(sample: Sample, column: int, state: np.ndarray) -> np.float32:
     """A point between two random rows, so that thresholds follow the data and not its extremes."""
-    one = sample.values[column, random_below(state, sample.size)]
-    other = sample.values[column, random_below(state, sample.size)]
-    if one == other:
+    i, j = random_below(state, sample.size), random_below(state, sample.size)
+    one, other = sample.values[column, i] / sample.roots[i], sample.values[column, j] / sample.roots[j]
+    if abs(one - other) <= _ROUNDING * abs(one):
         other = 0.0
     return np.float32(sample.means[column] + one + random_fraction(state) * (other - one))
 
 
 @vectorised
 def _sides(sample: Sample, column: int, cut: float) -> tuple[Side, Side]:
-    n = x = xx = r = xr = all_xr = 0.0
-    values, residuals = sample.values[column], sample.residuals
+    rows = n = x = xx = r = xr = all_xr = 0.0
+    values, residuals, roots = sample.values[column], sample.residuals, sample.roots
     for i in range(len(values)):
-        above = 1.0 if values[i] > cut else 0.0
-        n += above
-        x += above * values[i]
-        xx += above * values[i] * values[i]
-        r += above * residuals[i]
-        xr += above * values[i] * residuals[i]
+        above = 1.0 if values[i] > cut * roots[i] else 0.0
+        root, value = above * roots[i], above * values[i]
+        rows += above
+        n += root * root
+        x += root * value
+        xx += value * value
+        r += root * residuals[i]
+        xr += value * residuals[i]
         all_xr += values[i] * residuals[i]
-    if cut < 0:
-        n -= len(values) - sample.size  # the padding
-    return Side(sample.size - n, -x, sample.squares[column] - xx, -r, all_xr - xr), Side(n, x, xx, r, xr)
+    low = Side(sample.size - rows, sample.size - n, -x, sample.squares[column] - xx, -r, all_xr - xr)
+    return low, Side(rows, n, x, xx, r, xr)
 
 
 @vectorised
@@ -77,7 +82,7 @@ def _best_threshold(
     for _ in range(min(_FEWEST_DRAWS + sample.size // _ROWS_A_DRAW, _MOST_DRAWS)):
         threshold = _draw_threshold(sample, column, state)
         low, high = _sides(sample, column, threshold - sample.means[column])
-        if min(low.n, high.n) >= fewest:
+        if min(low.rows, high.rows) >= fewest:
             gain = _line(low, penalty)[2] + _line(high, penalty)[2]
             if gain > best_gain:
                 best, best_gain = threshold, gain
@@ -99,11 +104,14 @@ def _further_gain(
     values, residuals, contrast = sample.values[column], sample.residuals, search.contrast
     noise = 0.0
     for i in range(len(values)):
-        above = values[i] > cut
+        root = sample.roots[i]
+        above = values[i] > cut * root
         weight = 1 - share if above else -share
-        line = high_level + high_slope * values[i] if above else low_level + low_slope * values[i]
+        line = (
+            high_level * root + high_slope * values[i] if above else low_level * root + low_slope * values[i]
+        )
         contrast[i] = weight * (residuals[i] - line)
-        noise += weight * abs(residuals[i])
+        noise += weight * root * abs(residuals[i])
     for i in range(terms):
         system.vector[i] = dot(sample.values[system.terms[i]], contrast)
     return (whiten(system.factor, system.vector, terms) + _NOISE_WEIGHT * noise**2 / sample.size) / (
@@ -117,7 +125,7 @@ def best_split(
 ) -> tuple[int, np.float32]:
     """The column and threshold that gain most with `fewest` sampled rows a side. No such split gives -1."""
     best_column, best_threshold, best_gain = -1, np.float32(0), -1.0
-    order, tried = search.order, 0
+    order, tried, best_first_gain = search.order, 0, -1.0
     for drawn in range(len(order)):
         other = drawn + random_below(search.state, len(order) - drawn)
         order[drawn], order[other] = order[other], order[drawn]
@@ -127,7 +135,8 @@ def best_split(
         threshold, gain = _best_threshold(sample, column, search.state, settings, fewest)
         if gain < 0:
             continue
-        if settings.on_residuals:
+        is_promising, best_first_gain = gain > best_first_gain, max(gain, best_first_gain)
+        if settings.on_residuals and (tried < _LOOKED_INTO or is_promising):
             gain += _further_gain(sample, system, terms, search, column, threshold - sample.means[column])
         if gain > best_gain:
             best_column, best_threshold, best_gain = column, threshold, gain
@@ -135,3 +144,14 @@ def best_split(
         if tried == settings.max_features:
             break
     return best_column, best_threshold
+
+
+@vectorised
+def share_of_error_below(sample: Sample, column: int, threshold: np.float32) -> float:
+    values, cut = sample.values[column], threshold - sample.means[column]
+    below, total = 0.0, _ROUNDING
+    for i in range(len(values)):
+        square = sample.residuals[i] ** 2
+        below += 0.0 if values[i] > cut * sample.roots[i] else square
+        total += square
+    return below / total

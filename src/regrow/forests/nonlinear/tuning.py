@@ -1,123 +1,197 @@
-"""Choosing the penalty, the leaf size and the leaf models' columns on pilot forests' out-of-bag error."""
+"""Choosing the settings that were not given, by walking downhill on pilot forests' error."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
-from regrow.forests.nonlinear.collinear import Pair, without_repeats
-from regrow.forests.nonlinear.ensemble import GrowthPlan, grow, leaf_inputs
-from regrow.forests.nonlinear.ridge import Data
-from regrow.forests.nonlinear.scaling import Scaling, evenly_spaced
-from regrow.forests.parallel import map_trees, tree_seeds
+from regrow.forests.folds import Folds
+from regrow.forests.nonlinear.bagging import runs_as_folds
+from regrow.forests.nonlinear.pilots import NO_SLOPES, Choice, Pilots, Training
+from regrow.sampling import thinned
 
-ALPHAS = (0.01, 0.2, 2.0, 12.0, 80.0, 1000.0, 1e6)
-_LEAF_SIZES = (3, 8, 20, 50, 125)
-_FIRST_ALPHA, _FIRST_LEAF_SIZE = 2, 1
+ALPHAS = (0.01, 0.2, 2.0, 12.0, 80.0, 1000.0, NO_SLOPES)
+SOFTNESSES = (0.0, 0.5, 1.0)
+_LEAF_SIZES = (3, 8, 20, 50, 125, 300, 1000)
+_COLUMN_COUNTS = (128, 64, 32, 16, 10, 6, 4)
+_FIRST_ALPHA, _FIRST_COLUMN_COUNT = 2.0, 32
 
-# Leaves grow with the data, so that a forest of a million rows still fits a device.
-_ROWS_TO_LEAF_SIZE = 4000
-
-_PILOT_ROWS = 16_000
-_FOLDS, _TREES_A_FOLD = 4, 4
-_BLOCKS = 256
-_FEWEST_ROWS = 20
-# Pilots see targets held to this many standard deviations, so that one wild row does not decide for all.
-_WILD = 10
+# Leaves grow with the rows that a tree draws, so that any forest still fits a device.
+_MOST_LEAVES, _LEAVES_TO_FOLLOW_NOISE = 3200, 200
+_FEWEST_ROWS, _FEWEST_ROWS_FOR_SOFT_TREES, _FEWEST_COLUMNS_TO_SCREEN = 20, 200, 10
+# On a table this small, pilots are noisy, and any forest is small and quick.
+_SMALL_TABLE = 2000
 # A simpler forest is smaller and steadier, which is worth this much squared error.
 _TOLERANCE = 1.01
-# Rows drift if whole quarters of them are this much harder to predict than short runs are. Fine slopes
-# do not last then, so a firmer penalty is worth more.
-_DRIFT, _TOLERANCE_UNDER_DRIFT = 1.25, 1.1
+# In a table of this many cells, twice the columns cost so much time and space that they must gain more.
+_HUGE_TABLE, _GAIN_IF_HUGE = 2_000_000, 1 / 1.1
+_CLEAR_GAIN = 1 / 1.02
+# Where a comparison's standard error is more than this, a step must gain the excess as well.
+_HARMLESS_DOUBT = 0.02
+# Rows drift if whole fifths of them are this much harder to predict than short runs are. Soft trees, which
+# are judged on short runs, must then gain much more.
+_DRIFT, _GAIN_UNDER_DRIFT = 1.15, 1 / 1.1
+# Fine slopes and small leaves do not last under drift, so coarser ones may err much more on short runs.
+_LASTING_ALPHAS, _ALPHA_UNDER_DRIFT, _LEAVES_UNDER_DRIFT = (1000.0, 80.0, 12.0), 1.18, 1.05
+_ORDERED, _NEIGHBOURS = 0.3, 2000
+# A soft tree with this many times the hard trees' error has nothing to teach them.
+_HOPELESS = 2.5
+_A_MATCH = 0.95
+_ROWS_A_SOFT_COLUMN, _MOST_SOFT_COLUMNS = 250, 40
 
 
-class Choices(NamedTuple):
+class Options(NamedTuple):
     """The values to choose among, each in ascending order of simplicity."""
 
-    alphas: Sequence[float]
-    leaf_sizes: Sequence[int]
-    columns: Sequence[np.ndarray]
+    alpha: Sequence[float]
+    min_leaf: Sequence[int]
+    n_columns: Sequence[int]
+    oblique: Sequence[bool]
+    softness: Sequence[float]
 
 
-def leaf_sizes(n_rows: int, leaf_model: Any) -> list[int]:
+def leaf_sizes(n_rows: int, draws: int, leaf_model: Any) -> list[int]:
     """The sizes worth trying. Larger leaves would mix quiet and noisy regions, and blunt the intervals."""
-    smallest, largest = n_rows // _ROWS_TO_LEAF_SIZE, max(n_rows // 50, 8)
+    smallest, largest = draws // _MOST_LEAVES, max(n_rows // 50, 8)
+    if n_rows >= _SMALL_TABLE:
+        smallest = max(smallest, _LEAF_SIZES[1])
     if not isinstance(leaf_model, str):
         # Any other regressor is slow to fit, and starts from nothing where a ridge leaf has its parent.
         smallest = max(smallest, min(n_rows // 16, 250), 10)
     return sorted({max(size, smallest) for size in _LEAF_SIZES if size <= largest})
 
 
-def column_sets(scaling: Scaling, pairs: list[Pair]) -> list[np.ndarray]:
-    """The columns that vary, then those less the repeats. A leaf model needs one, even if none varies."""
-    varying = np.flatnonzero(scaling.high > scaling.low)
-    if not len(varying):
-        return [np.arange(1)]
-    return [varying, without_repeats(varying, pairs)] if pairs else [varying]
+def column_counts(width: int) -> list[int]:
+    fewer = [count for count in _COLUMN_COUNTS if 4 * count <= 3 * width]
+    return [width, *fewer] if width >= _FEWEST_COLUMNS_TO_SCREEN else [width]
 
 
-def tune(plan: GrowthPlan, choices: Choices, n_trees: int, seed: int, n_jobs: int | None) -> GrowthPlan:
-    """The plan with the choices that a forest of `n_trees` does best with, found by walking downhill."""
+def soft_column_count(n_rows: int, n_columns: int) -> int:
+    """A soft tree shrinks the slopes of idle columns by itself, given enough rows for each."""
+    return min(max(n_rows // _ROWS_A_SOFT_COLUMN, n_columns), _MOST_SOFT_COLUMNS)
 
-    def choosing(base: GrowthPlan, alpha: int, size: int, columns: int) -> GrowthPlan:
-        chosen = choices.columns[columns], choices.alphas[alpha], choices.leaf_sizes[size]
-        return base._replace(
-            settings=base.settings._replace(columns=chosen[0], alpha=chosen[1], min_leaf=chosen[2])
-        )
 
-    @cache
-    def error(alpha: int, size: int, columns: int, blocks: int = _BLOCKS) -> float:
-        return _pilot_error(choosing(pilot, alpha, size, columns), blocks, n_trees, seeds, n_jobs)
+def tune(training: Training, options: Options, folds: Folds | None) -> tuple[Choice, Pilots]:
+    """The best choice, and the pilots of the folds that the forest's trees are to follow."""
+    n_rows = len(training.data.targets)
+    pilots = Pilots(training, runs_as_folds(n_rows))
+    own = pilots if folds is None else Pilots(training, folds)
+    choice = Choice(
+        _nearest(options.alpha, _FIRST_ALPHA),
+        options.min_leaf[0],
+        options.n_columns[0]
+        if n_rows < _FEWEST_ROWS
+        else min(
+            count for count in options.n_columns if count >= min(_FIRST_COLUMN_COUNT, options.n_columns[0])
+        ),
+    )
+    plainest: dict[str, Any] = {"oblique": options.oblique[0], "softness": options.softness[0]}
+    if n_rows < _FEWEST_ROWS:
+        return choice._replace(n_soft_columns=choice.n_columns, **plainest), own
+    choice, drifts = _tune_hard_trees(pilots, choice, options)
+    choice = choice._replace(n_soft_columns=soft_column_count(n_rows, choice.n_columns))
+    plain = choice._replace(**plainest)
+    if not own or n_rows < _FEWEST_ROWS_FOR_SOFT_TREES:
+        return plain, own
+    best = _tune_soft_trees(own, plain, options, drifts and folds is None)
+    if best.softness == 1 and n_rows >= _SMALL_TABLE:
+        best = _tune_corrections(own, best, options)
+    return best, own
 
-    alpha, size, columns = min(_FIRST_ALPHA, len(choices.alphas) - 1), 0, 0
-    if len(plan.data.targets) < _FEWEST_ROWS:
-        return choosing(plan, alpha, size, columns)
-    readings, targets = (evenly_spaced(part, _PILOT_ROWS) for part in plan.data)
-    pilot = plan._replace(data=Data(readings, targets.clip(-_WILD, _WILD)), regressor=None)
-    seeds = tree_seeds(seed % 2**32, _FOLDS * _TREES_A_FOLD)
-    size = min(_FIRST_LEAF_SIZE, len(choices.leaf_sizes) - 1)
-    drifts = len(choices.alphas) > 1 and error(alpha, size, 0, _FOLDS) > _DRIFT * error(alpha, size, 0)
-    if drifts:
-        # Before the leaves grow: large ones rely on their slopes, and would rule out a firm penalty.
-        alpha = _descend(
-            lambda at: error(at, size, columns), alpha, len(choices.alphas), _TOLERANCE_UNDER_DRIFT
-        )
-    size = _descend(lambda at: error(alpha, at, columns), size, len(choices.leaf_sizes))
-    if not drifts:
-        alpha = _descend(lambda at: error(at, size, columns), alpha, len(choices.alphas))
+
+def _nearest(values: Sequence[Any], wanted: float) -> Any:
+    return min(values, key=lambda value: abs(value - wanted))
+
+
+def _tune_hard_trees(pilots: Pilots, choice: Choice, options: Options) -> tuple[Choice, bool]:
+    """Also says whether the rows drift."""
+    drifts = max(map(len, (options.alpha, options.oblique, options.softness))) > 1 and _drifts(pilots, choice)
+    gain = _GAIN_IF_HUGE if pilots.training.data.readings.size > _HUGE_TABLE else _CLEAR_GAIN
+    choice = _descend(pilots, choice, "n_columns", options.n_columns, gain=gain)
+    firmer = [choice._replace(alpha=alpha) for alpha in _LASTING_ALPHAS if drifts and alpha in options.alpha]
+    lasting = next((each for each in firmer if pilots.change(choice, each).ratio < _ALPHA_UNDER_DRIFT), None)
+    if lasting:
+        choice = _descend(pilots, lasting, "min_leaf", options.min_leaf, _LEAVES_UNDER_DRIFT)
+    else:
+        choice = _tune_leaves(pilots, choice, options)
     # A small difference between two columns may be a signal, so dropping one must be a clear gain.
-    columns = _descend(lambda at: error(alpha, size, at), columns, len(choices.columns), 1 / _TOLERANCE)
-    return choosing(plan, alpha, size, columns)
+    return _descend(
+        pilots, choice, "repeats", [True, False][: 1 + bool(pilots.training.pairs)], _CLEAR_GAIN
+    ), drifts
 
 
-def _descend(error: Callable[[int], float], start: int, count: int, tolerance: float = _TOLERANCE) -> int:
-    """Step toward simpler choices while they stay near the least error, or else the other way."""
-    at = start
-    while at + 1 < count and error(at + 1) <= tolerance * min(map(error, range(start, at + 1))):
+def _drifts(pilots: Pilots, choice: Choice) -> bool:
+    """Only rows in some order can: those of which a column, or the target, resembles its neighbour's."""
+    training = pilots.training
+    readings, targets, _ = training.data
+    rows = thinned(len(targets) - 1, _NEIGHBOURS)
+    ranks = rankdata([np.c_[readings[at], targets[at]] for at in (rows, rows + 1)], axis=1)
+    these, following = ranks - (len(rows) + 1) / 2
+    if not ((these * following).sum(axis=0) > _ORDERED * (these**2).sum(axis=0)).any():
+        return False
+    long = Pilots(training, runs_as_folds(len(targets), long=True), lender=pilots)
+    return long.error(choice) > _DRIFT * pilots.error(choice)
+
+
+def _tune_leaves(pilots: Pilots, choice: Choice, options: Options) -> Choice:
+    return _descend(pilots, _descend(pilots, choice, "min_leaf", options.min_leaf), "alpha", options.alpha)
+
+
+def _tune_soft_trees(pilots: Pilots, plain: Choice, options: Options, drifts: bool) -> Choice:
+    if len(options.oblique) == len(options.softness) == 1:
+        return plain
+    is_large = len(pilots.training.data.targets) >= _SMALL_TABLE
+    if is_large and not plain.needs_soft_trees and pilots.soft_handicap(plain, n_folds=1) > _HOPELESS:
+        return plain
+    # A soft tree that beats the hard ones is trusted wholly. Its own error is known far more exactly than
+    # what a few hard trees would add to it.
+    is_a_match = pilots.soft_handicap(plain) < _A_MATCH
+    best = plain._replace(
+        oblique=options.oblique[-1], softness=_nearest(options.softness, 1 if is_a_match else 0.5)
+    )
+    if drifts and pilots.change(plain, best).ratio > _GAIN_UNDER_DRIFT:
+        return plain
+    if not is_a_match:
+        if pilots.change(plain, best).ratio > _CLEAR_GAIN:
+            return plain
+        best = _descend(pilots, best, "softness", options.softness)
+    simpler = best._replace(oblique=options.oblique[0])
+    return simpler if pilots.change(best, simpler).ratio < _TOLERANCE else best
+
+
+def _tune_corrections(pilots: Pilots, choice: Choice, options: Options) -> Choice:
+    """Hard trees that only correct good soft ones start out as coarse as the intervals allow."""
+    largest = len(pilots.training.data.targets) // _LEAVES_TO_FOLLOW_NOISE
+    sizes = [size for size in options.min_leaf if size <= largest] or options.min_leaf[:1]
+    coarse = _tune_leaves(pilots, choice._replace(min_leaf=sizes[-1]), options._replace(min_leaf=sizes))
+    narrow = coarse._replace(n_columns=options.n_columns[-1])
+    return next(
+        each for each in (narrow, coarse, choice) if pilots.change(choice, each).ratio < 1 / _CLEAR_GAIN
+    )
+
+
+def _descend(
+    pilots: Pilots,
+    choice: Choice,
+    name: str,
+    values: Sequence[Any],
+    tolerance: float = _TOLERANCE,
+    gain: float = 1 / _TOLERANCE,
+) -> Choice:
+    """Step toward later values while they stay near the least error, or else back while that is a `gain`."""
+    choices = [choice._replace(**{name: value}) for value in values]
+
+    def cost(old: int, new: int) -> float:
+        change = pilots.change(choices[old], choices[new])
+        doubted = change.ratio + max(change.standard_error - _HARMLESS_DOUBT, 0)
+        # Noisy rows can hide what a simpler forest loses on the quiet ones.
+        return max(doubted, change.absolute_ratio) if new > old else doubted
+
+    at = best = start = choices.index(choice)
+    while at + 1 < len(choices) and (step := cost(best, at + 1)) <= tolerance:
         at += 1
-    while 0 < at <= start and tolerance * error(at - 1) < error(at):
+        best = at if step < 1 else best
+    while 0 < at <= start and cost(at, at - 1) < gain:
         at -= 1
-    return at
-
-
-def _pilot_error(plan: GrowthPlan, blocks: int, n_trees: int, seeds: np.ndarray, n_jobs: int | None) -> float:
-    """The squared error to expect of `n_trees`, from a few: the part due to their being few is taken off."""
-    folds = np.arange(len(plan.data.targets)) * blocks // len(plan.data.targets) % _FOLDS
-    errors = np.concatenate(map_trees(_fold_errors, _FOLDS, n_jobs, plan, folds, seeds), axis=1)
-    scatter = errors.var(axis=0, ddof=1).mean()
-    bias = max((errors.mean(axis=0) ** 2).mean() - scatter / _TREES_A_FOLD, 0)
-    return bias + scatter / n_trees
-
-
-def _fold_errors(
-    numbers: np.ndarray, plan: GrowthPlan, folds: np.ndarray, seeds: np.ndarray
-) -> list[np.ndarray]:
-    """For each fold, the errors on its rows of the trees that leave it out, as trees by rows."""
-    plan, errors = plan.for_kernels(), []
-    for fold in numbers:
-        seen, readings = np.flatnonzero(folds != fold), plan.data.readings[folds == fold]
-        inputs = leaf_inputs(readings, plan.scaling, plan.settings.columns)
-        answers = [grow(plan, seen, seed)[0].sums(readings, inputs)[:, 0] for seed in seeds[fold::_FOLDS]]
-        errors.append(np.array(answers) - plan.data.targets[folds == fold])
-    return errors
+    return choices[at]
