@@ -41,7 +41,7 @@ def discovered(plant, table):
 
 def test_from_healthy_rows_to_a_named_fault_on_the_device(monitor):
     monitor.run("ship", "--to", site := monitor.home / "site")
-    device, gear = Runner(site / "model", monitor.home / "device", check_seconds=0), rows("gear", 2, seed=9)
+    device, gear = Runner(site / "model", monitor.home / "device", check_seconds=0), rows("gear", 200, seed=9)
     answer = device.predict(gear.iloc[0].to_dict())
     assert (answer["prediction"], answer["unknown"], answer["alarm"]) == ("normal", True, True)
 
@@ -61,8 +61,9 @@ def test_from_healthy_rows_to_a_named_fault_on_the_device(monitor):
     monitor.update(found.replace({"unknown_1": "gear"}))
     assert monitor.manifest.labels == ["normal", "gear"] and monitor.counts("quarantined", "held") == (0, 0)
     monitor.run("ship", "--to", site)
-    answer = device.predict(gear.iloc[1].to_dict())
-    assert (answer["prediction"], answer["unknown"], answer["alarm"]) == ("gear", False, True)
+    answers = pd.DataFrame(device.predict_many(gear.to_dict("records")))
+    assert (answers["prediction"] == "gear").all() and answers["alarm"].all()
+    assert answers["unknown"].mean() < 0.05
     assert device.predict(rows("bearing", 1, seed=9).iloc[0].to_dict())["unknown"]
     monitor.update(found.replace({"unknown_2": "bearing"}).rename(columns={"proposal": "fault"}))
     assert monitor.manifest.labels == ["normal", "gear", "bearing"] and monitor.counts("quarantined") == (0,)
