@@ -1,7 +1,7 @@
 """Forecasts on the two hourly series, through the pipeline, against the last value and a random forest.
 
-The first four fifths of each series train, and the last fifth is scored. regrow holds out the latest
-fifth of what it is given; the random forest trains on all of it, on the same lag windows.
+The first four fifths of each series train, and the last fifth is scored. The random forest trains on the
+same lag windows as regrow.
 """
 
 import tempfile

@@ -37,6 +37,8 @@ def show_forest(
     for rule in tree_rules(forest, tree - 1, depth, usual):
         conditions = [text for each in rule.conditions if (text := _condition(each, chain))]
         say(f"if {' and '.join(conditions) or 'anything'}\n    then {_outcome(rule, manifest)}")
+    if getattr(forest, "split_", None) in ("oblique", "soft"):
+        say("\nA rule ends where the tree splits on a combination of columns. Give a FILE to explain a row.")
 
 
 def show_row(

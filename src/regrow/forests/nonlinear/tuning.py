@@ -155,20 +155,22 @@ def _tune_soft_trees(pilots: Pilots, plain: Choice, options: Options, drifts: bo
     if not is_a_match:
         if pilots.change(plain, best).ratio > _CLEAR_GAIN:
             return plain
+        if not is_large:  # where pilots could not tell the finer choices apart
+            return best
         best = _descend(pilots, best, "softness", options.softness)
     simpler = best._replace(oblique=options.oblique[0])
     return simpler if pilots.change(best, simpler).ratio < _TOLERANCE else best
 
 
 def _tune_corrections(pilots: Pilots, choice: Choice, options: Options) -> Choice:
-    """Hard trees that only correct good soft ones start out as coarse as the intervals allow."""
+    """Hard trees that only correct good soft ones are as plain as the intervals allow, if that costs little."""
     largest = len(pilots.training.data.targets) // _LEAVES_TO_FOLLOW_NOISE
     sizes = [size for size in options.min_leaf if size <= largest] or options.min_leaf[:1]
-    coarse = _tune_leaves(pilots, choice._replace(min_leaf=sizes[-1]), options._replace(min_leaf=sizes))
-    narrow = coarse._replace(n_columns=options.n_columns[-1])
-    return next(
-        each for each in (narrow, coarse, choice) if pilots.change(choice, each).ratio < 1 / _CLEAR_GAIN
-    )
+    plainest = choice._replace(min_leaf=sizes[-1], alpha=options.alpha[-1], oblique=options.oblique[0])
+    for each in plainest._replace(n_columns=options.n_columns[-1]), plainest:
+        if pilots.change(choice, each).ratio < 1 / _CLEAR_GAIN:
+            return each
+    return _tune_leaves(pilots, choice, options)
 
 
 def _descend(

@@ -46,7 +46,9 @@ class View(NamedTuple):
         table = in_blocks(narrow, data.readings)
         splitting = np.r_[: len(own.columns), len(own.sources) : table.shape[1] - 1]
         scaling = Scaling(*np.hstack([own.scaling, Scaling.neutral(len(skewed.columns))]))
-        tried = how_many(rules.max_features, len(own.columns)) * len(splitting) // len(own.columns)
+        # Directions overlap one another and the columns, so a split need not try them all.
+        width = max(len(own.columns), len(splitting) // 2 + 1)
+        tried = how_many(rules.max_features, len(own.columns)) * width // len(own.columns)
         settings = SplitSettings(
             *(rules.max_depth, rules.max_leaves, rules.min_split, rules.min_leaf, tried, rules.on_residuals),
             *(rules.alpha, splitting, own.places_of(self.leaf_columns)),
