@@ -29,7 +29,7 @@ def usable(predictor: Predictor, path: Path) -> Chunk:
     """The rows that have a target and a window with no gap in it."""
     (chunk,) = predictor.read(path, labelled=True)
     keep = chunk.whole & np.isfinite(targets(predictor, chunk)) & chunk.inputs.notna().all(axis=1)
-    return Chunk(chunk.raw[keep], chunk.inputs[keep], chunk.whole[keep])
+    return chunk.at(np.flatnonzero(keep))
 
 
 def compare(table: pd.DataFrame, lags: int, horizon: int, home: Path) -> dict[str, float]:

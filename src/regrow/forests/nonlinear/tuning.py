@@ -16,6 +16,8 @@ SOFTNESSES = (0.0, 0.5, 1.0)
 _LEAF_SIZES = (3, 8, 20, 50, 125, 300, 1000)
 _COLUMN_COUNTS = (128, 64, 32, 16, 10, 6, 4)
 _FIRST_ALPHA, _FIRST_COLUMN_COUNT = 2.0, 32
+# Where this share of the variance is left, pilots are too noisy to find their own way to a firm penalty.
+_MOSTLY_NOISE, _ALPHA_FOR_NOISE = 0.5, 80.0
 
 # Leaves grow with the rows that a tree draws, so that any forest still fits a device.
 _MOST_LEAVES, _LEAVES_TO_FOLLOW_NOISE = 3200, 200
@@ -27,6 +29,8 @@ _TOLERANCE = 1.01
 # In a table of this many cells, twice the columns cost so much time and space that they must gain more.
 _HUGE_TABLE, _GAIN_IF_HUGE = 2_000_000, 1 / 1.1
 _CLEAR_GAIN = 1 / 1.02
+# The trees of a long table have many times the pilots' rows, so large leaves serve them better than it seems.
+_LONG_TABLE, _TOLERANCE_IF_LONG = 50_000, 1.06
 # Where a comparison's standard error is more than this, a step must gain the excess as well.
 _HARMLESS_DOUBT = 0.02
 # Rows drift if whole fifths of them are this much harder to predict than short runs are. Soft trees, which
@@ -114,6 +118,8 @@ def _tune_hard_trees(pilots: Pilots, choice: Choice, options: Options) -> tuple[
     if lasting:
         choice = _descend(pilots, lasting, "min_leaf", options.min_leaf, _LEAVES_UNDER_DRIFT)
     else:
+        if len(options.alpha) > 1 and pilots.error(choice) > _MOSTLY_NOISE * pilots.training.data.targets.var():
+            choice = choice._replace(alpha=_ALPHA_FOR_NOISE)
         choice = _tune_leaves(pilots, choice, options)
     # A small difference between two columns may be a signal, so dropping one must be a clear gain.
     return _descend(
@@ -163,12 +169,15 @@ def _tune_soft_trees(pilots: Pilots, plain: Choice, options: Options, drifts: bo
 
 
 def _tune_corrections(pilots: Pilots, choice: Choice, options: Options) -> Choice:
-    """Hard trees that only correct good soft ones are as plain as the intervals allow, if that costs little."""
-    largest = len(pilots.training.data.targets) // _LEAVES_TO_FOLLOW_NOISE
-    sizes = [size for size in options.min_leaf if size <= largest] or options.min_leaf[:1]
+    """Hard trees that only correct good soft ones are as plain as the intervals allow, if that is cheap."""
+    n_rows = len(pilots.training.data.targets)
+    sizes = [
+        size for size in options.min_leaf if size <= n_rows // _LEAVES_TO_FOLLOW_NOISE
+    ] or options.min_leaf[:1]
     plainest = choice._replace(min_leaf=sizes[-1], alpha=options.alpha[-1], oblique=options.oblique[0])
-    for each in plainest._replace(n_columns=options.n_columns[-1]), plainest:
-        if pilots.change(choice, each).ratio < 1 / _CLEAR_GAIN:
+    tolerance = _TOLERANCE_IF_LONG if n_rows >= _LONG_TABLE else 1 / _CLEAR_GAIN
+    for each in plainest, choice._replace(min_leaf=sizes[-1]):
+        if pilots.change(choice, each).ratio < tolerance:
             return each
     return _tune_leaves(pilots, choice, options)
 
