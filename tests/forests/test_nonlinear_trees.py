@@ -32,6 +32,15 @@ def test_linear_leaves_are_the_weighted_least_squares_fits_of_their_rows(spread)
         np.testing.assert_allclose(tree.predict(rows), expected, atol=0.01)
 
 
+def test_a_threshold_settles_on_a_real_step():
+    target = 3 * (X[:, 0] > 0.37) + 0.01 * y
+    forest = NonlinearForestRegressor(20, split="residual", max_depth=1, alpha=1e6, random_state=0).fit(
+        X, target
+    )
+    nodes, starts = forest.trees_
+    assert np.median(abs(nodes["threshold"][starts[:-1]] - 0.37)) < 0.005
+
+
 def test_a_bounded_tree_uses_the_leaves_that_it_is_allowed():
     assert one_tree(X, y, max_leaf_nodes=25, min_samples_leaf=3)[0].trees_.n_leaves == 25
 

@@ -15,6 +15,8 @@ _NOISE_WEIGHT = 2.0
 _ROUNDING = 1e-12
 # Past this many columns, one is looked into further only if it has the best first gain so far.
 _LOOKED_INTO = 12
+# A jump of this many times the remaining error is a real step.
+_STEP, _ROWS_FOR_A_STEP, _HALVINGS = 1.5, 32, 7
 
 
 class Search(NamedTuple):
@@ -120,6 +122,29 @@ def _further_gain(
 
 
 @vectorised
+def _onto_step(sample: Sample, column: int, threshold: np.float32, fewest: float) -> np.float32:
+    """If the target jumps near the threshold, move it there. Otherwise it stays random, as trees should."""
+    penalty, mean = sample.squares[column] / sample.size, sample.means[column]
+    low, high = _sides(sample, column, threshold - mean)
+    (low_level, low_slope, low_gain), (high_level, high_slope, high_gain) = (
+        _line(low, penalty),
+        _line(high, penalty),
+    )
+    jump, gain = high_level - low_level + (high_slope - low_slope) * (threshold - mean), low_gain + high_gain
+    if jump * jump * sample.size < _STEP**2 * (dot(sample.residuals, sample.residuals) - gain):
+        return threshold
+    reach = np.sqrt(penalty) / 2
+    for attempt in range(2 * _HALVINGS):
+        moved = np.float32(threshold + (reach if attempt % 2 else -reach) / 2 ** (attempt // 2))
+        low, high = _sides(sample, column, moved - mean)
+        if min(low.rows, high.rows) >= fewest:
+            new_gain = _line(low, penalty)[2] + _line(high, penalty)[2]
+            if new_gain > gain:
+                threshold, gain = moved, new_gain
+    return threshold
+
+
+@vectorised
 def best_split(
     sample: Sample, system: System, terms: int, search: Search, settings: SplitSettings, fewest: float
 ) -> tuple[int, np.float32]:
@@ -143,6 +168,8 @@ def best_split(
         tried += 1
         if tried == settings.max_features:
             break
+    if best_column >= 0 and settings.on_residuals and sample.size >= _ROWS_FOR_A_STEP:
+        best_threshold = _onto_step(sample, best_column, best_threshold, fewest)
     return best_column, best_threshold
 
 

@@ -42,6 +42,8 @@ _ORDERED, _NEIGHBOURS = 0.3, 2000
 # A soft tree with this many times the hard trees' error has nothing to teach them.
 _HOPELESS = 2.5
 _A_MATCH = 0.95
+# A row is judged by one soft tree but answered by all, so on few rows the pilots overstate their error.
+_TIE_IF_SMALL = 1.04
 _ROWS_A_SOFT_COLUMN, _MOST_SOFT_COLUMNS = 250, 40
 
 
@@ -118,7 +120,10 @@ def _tune_hard_trees(pilots: Pilots, choice: Choice, options: Options) -> tuple[
     if lasting:
         choice = _descend(pilots, lasting, "min_leaf", options.min_leaf, _LEAVES_UNDER_DRIFT)
     else:
-        if len(options.alpha) > 1 and pilots.error(choice) > _MOSTLY_NOISE * pilots.training.data.targets.var():
+        if (
+            len(options.alpha) > 1
+            and pilots.error(choice) > _MOSTLY_NOISE * pilots.training.data.targets.var()
+        ):
             choice = choice._replace(alpha=_ALPHA_FOR_NOISE)
         choice = _tune_leaves(pilots, choice, options)
     # A small difference between two columns may be a signal, so dropping one must be a clear gain.
@@ -159,7 +164,7 @@ def _tune_soft_trees(pilots: Pilots, plain: Choice, options: Options, drifts: bo
     if drifts and pilots.change(plain, best).ratio > _GAIN_UNDER_DRIFT:
         return plain
     if not is_a_match:
-        if pilots.change(plain, best).ratio > _CLEAR_GAIN:
+        if pilots.change(plain, best).ratio > (_CLEAR_GAIN if is_large else _TIE_IF_SMALL):
             return plain
         if not is_large:  # where pilots could not tell the finer choices apart
             return best
