@@ -16,6 +16,7 @@ from regrow.forests.nonlinear.intervals import DISAGREEMENT, LEAST_SPREAD
 from regrow.forests.nonlinear.models import Networks, Regressors, storage_for
 from regrow.forests.nonlinear.regressor import NonlinearForestRegressor
 from regrow.forests.nonlinear.scaling import narrowed
+from regrow.forests.nonlinear.soft import REACH
 
 # The weights gathered for one chunk of rows: few enough to stay in the processor's cache.
 _WEIGHTS_A_CHUNK = 2**18
@@ -75,6 +76,7 @@ def _answers(
     soft, trees, compared, terms = estimator.soft_trees_, estimator.trees_, readings, []
     if soft.n_splits:
         soft_inputs = _inputs(graph, estimator.inputs_of(soft.columns), readings)
+        soft_inputs = graph.op("Min", graph.op("Max", soft_inputs, np.float64(-REACH)), np.float64(REACH))
     if soft.n_directions:
         trees, compared = with_directions(
             graph, soft, trees, readings, len(estimator.scaling_.centres), soft_inputs

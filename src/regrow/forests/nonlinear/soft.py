@@ -17,6 +17,7 @@ from regrow.forests.nonlinear.ridge import Data
 from regrow.forests.nonlinear.scaling import evenly_spaced, in_blocks, to_half_precision
 
 DIRECTIONS = 7  # the splits of the top three levels
+REACH = 10.0  # inputs are held to this many standard deviations, or one wild reading would upset every weight
 
 _ROWS_FOR_DEPTH = 10, 40, 150, 1500, 30_000  # each that is reached adds a level to the first
 _FEWEST_STEPS, _MOST_STEPS, _ROWS_TO_SLOW_AT = 1200, 15_000, 5000
@@ -60,12 +61,12 @@ class SoftTrees(NamedTuple):
     def directions(self, tree: int, inputs: np.ndarray) -> np.ndarray:
         """Worked out in float64, so that any runtime rounds them to the same float32."""
         gates = self.weights[tree, : self.n_directions].astype(np.float64)
-        return (inputs @ gates[:, 1:].T + gates[:, 0]).astype(np.float32)
+        return (inputs.clip(-REACH, REACH) @ gates[:, 1:].T + gates[:, 0]).astype(np.float32)
 
 
 def soft_answers(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     answers, weights = np.empty(len(inputs)), np.array(weights)
-    descent.answer(weights, np.ascontiguousarray(inputs, np.float32), Batch.sized_for(weights), answers)
+    descent.answer(weights, np.ascontiguousarray(inputs.clip(-REACH, REACH), np.float32), Batch.sized_for(weights), answers)
     return answers
 
 
@@ -77,7 +78,7 @@ def depth_for(n_rows: int, max_depth: int, max_leaves: int) -> int:
 def soft_tree(data: Data, rows: np.ndarray, inputs: Inputs, depth: int, seed: int) -> SoftTrees:
     """One, trained on these rows."""
     readings, targets, roots = data.at(evenly_spaced(rows, _MOST_ROWS))
-    values = in_blocks(lambda block: inputs.read(block).astype(np.float32), readings)
+    values = in_blocks(lambda block: inputs.read(block).clip(-REACH, REACH).astype(np.float32), readings)
     limits = np.array([-_MARGIN, 1 + _MARGIN]) * np.ptp(data.targets) + data.targets.min()
     weights = _trained(Data(values, targets, roots), depth, seed)
     return SoftTrees(weights[None], inputs.columns, limits, len(weights) // 2, 1.0)
