@@ -63,7 +63,7 @@ def test_a_pipeline_converts_in_every_profile(run, kind, profile):
 @forests
 def test_after_the_feature_selector(run, kind):
     chooser = (
-        OOBFeatureSelector(NonlinearForestRegressor(n_estimators=7, random_state=0))
+        OOBFeatureSelector(NonlinearForestRegressor(n_estimators=7, split="residual", random_state=0))
         if kind is NonlinearForestRegressor
         else selector()
     )
