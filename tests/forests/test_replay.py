@@ -42,10 +42,18 @@ def test_a_full_buffer_favours_neither_early_nor_late_rows(batch):
     assert_allclose(np.bincount(forest.replay_.positions // 500), 50, atol=15)
 
 
-def test_each_cluster_of_a_class_keeps_its_share():
+def test_each_cluster_of_a_class_keeps_about_a_third_of_its_share_or_more():
     cluster = np.random.default_rng(0).integers(10, size=2000)
     forest = keeper(replay_ratio=0.1, replay_min_per_class=1).fit(cluster[:, None], cluster % 2)
-    assert_allclose(np.bincount(cluster[forest.replay_.positions]), np.bincount(cluster) / 10, atol=1.5)
+    assert (np.bincount(cluster[forest.replay_.positions]) >= np.bincount(cluster) / 30 - 2).all()
+
+
+def test_the_buffer_keeps_a_classs_edges_but_does_not_drift_to_them():
+    X, forest = readings(6000), keeper(replay_min_per_class=1, replay_max_per_class=150)
+    is_outer, kept = np.hypot(*X.T) > 2, []  # one row in seven
+    for rows in np.split(np.arange(6000), 12):
+        kept.append(is_outer[forest.partial_fit(X[rows], np.zeros(500, int)).replay_.positions].mean())
+    assert 1.5 * is_outer.mean() < kept[0] and kept[-1] < 3.5 * is_outer.mean()
 
 
 def test_weightless_rows_are_not_kept_but_hold_their_place_in_the_stream():

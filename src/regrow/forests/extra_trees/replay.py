@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regrow.forests.extra_trees.spreading import spread_out
+
+_CANDIDATES = 4  # for each place in the buffer
+
 
 class Quota(NamedTuple):
     """How many rows of a class to keep: `ratio` of those seen, within these bounds."""
@@ -18,7 +22,7 @@ class Quota(NamedTuple):
 
 
 class ReplayBuffer(NamedTuple):
-    """A random sample of each class, from every row seen so far.
+    """A sample of each class, from every row seen so far.
 
     >>> from regrow import IncrementalExtraTreesClassifier
     >>> forest = IncrementalExtraTreesClassifier(replay_ratio=0.3, replay_min_per_class=20)
@@ -75,7 +79,9 @@ class ReplayBuffer(NamedTuple):
         """This buffer, which extends `before`, cut down to the quota.
 
         Early and late rows are kept alike. `place` gives readings that are alike numbers that are close;
-        taking rows at even steps along those covers a class better than chance would.
+        taking rows at even steps along those covers a class better than chance would. A class's edges are
+        what keeps a later one out, so a few times too many late rows are taken, and the most spread out stay.
+        Early rows are not sifted again, or in the end only outliers would be left.
         """
         keep, allowed = self.sample_weights > 0, quota.of(self.class_rows)
         for label in np.flatnonzero(np.bincount(self.labels[keep], minlength=len(allowed)) > allowed):
@@ -83,12 +89,17 @@ class ReplayBuffer(NamedTuple):
             early, late = np.split(rows, [rows.searchsorted(len(before.labels))])
             due = int(allowed[label] * before.class_rows[label] / self.class_rows[label] + random.random())
             from_early = np.clip(due, allowed[label] - len(late), len(early))
-            for some, wanted in ((early, from_early), (late, allowed[label] - from_early)):
+            for some, wanted, is_late in (
+                (early, from_early, False),
+                (late, allowed[label] - from_early, True),
+            ):
                 if wanted < len(some):
                     in_order = some[place(self.readings.take(some, axis=0)).argsort(kind="stable")]
+                    chosen = _evenly(
+                        in_order, min(len(some), wanted * (_CANDIDATES if is_late else 1)), random
+                    )
                     keep[some] = False
-                    steps = (np.arange(wanted) * len(some) + random.integers(len(some))) // max(wanted, 1)
-                    keep[in_order[steps]] = True
+                    keep[chosen[spread_out(self.readings.take(chosen, axis=0), wanted)]] = True
         return self._only(np.flatnonzero(keep))
 
     def rows_stood_for(self) -> np.ndarray:
@@ -104,3 +115,7 @@ class ReplayBuffer(NamedTuple):
             left_out=self.left_out[rows],
             positions=self.positions[rows],
         )
+
+
+def _evenly(rows: np.ndarray, wanted: int, random: np.random.Generator) -> np.ndarray:
+    return rows[(np.arange(wanted) * len(rows) + random.integers(len(rows))) // max(wanted, 1)]
