@@ -6,10 +6,10 @@ import pandas as pd
 from regrow.errors import InputError
 from regrow.kinds.registry import kind_of
 from regrow.rules.folds import (
-    FOLDS_THAT_JUDGE_A_CHOICE,
     UNSET,
     apart_by_windows,
     assign_folds,
+    judging_folds,
     left_out,
     recordings,
     shows_order,
@@ -122,7 +122,7 @@ def _folds(
 def _evidence_rows(snapshot: Snapshot, rows: pd.DataFrame, keys: pd.Series) -> pd.Series:
     """A holdout file judges the classes that it has. Past the cap, the same rows are chosen every time."""
     settings = snapshot.settings
-    folds = min(FOLDS_THAT_JUDGE_A_CHOICE, settings.folds - 1) if settings.eliminate else settings.folds
+    folds = judging_folds(settings.folds) if settings.eliminate else settings.folds
     supplied = rows["label"].isin(rows.loc[~rows["trains"], "label"].unique())
     eligible = ~rows["trains"] | (rows["fold"].between(0, folds - 1) & ~supplied)
     cap = settings.holdout_max_per_class * kind_of(settings).evidence_factor

@@ -12,7 +12,7 @@ from regrow.kinds.base import Examples, Kind
 from regrow.kinds.registry import kind_of
 from regrow.preprocessing.labels import healthy_label
 from regrow.rules.chance import stretches
-from regrow.rules.folds import FOLDS_THAT_JUDGE_A_CHOICE, has_one_group
+from regrow.rules.folds import has_one_group, judging_folds
 from regrow.schemas.dataset import Dataset, Evidence
 from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest, Method, Shrunk
@@ -71,9 +71,11 @@ class Model:
         return new_forest(settings, self.chain, n_jobs=settings.n_jobs, n_estimators=trees, **parameters)
 
     def evidence_rows(self, dataset: Dataset) -> Examples:
-        """Rows that had a say in the choice of inputs would flatter it."""
-        rows, chose = dataset.rows, bool(self.shrunk and self.shrunk.dropped)
-        judging = rows["is_evidence"] & ~(had_a_say(dataset) & chose)
+        """Rows with a say in the choice of inputs would flatter it, and judge only a class with no others."""
+        labels, judging = dataset.rows["label"], dataset.rows["is_evidence"]
+        if self.shrunk and self.shrunk.dropped:
+            fair = judging & ~had_a_say(dataset)
+            judging = fair | (judging & ~labels.isin(labels[fair].unique()))
         return self.to_judge_by(dataset.where(judging))
 
     def examples(self, dataset: Dataset) -> Examples:
@@ -147,7 +149,7 @@ def folds_of(dataset: Dataset) -> Folds:
 
 def had_a_say(dataset: Dataset) -> pd.Series:
     """The rows on which inputs are chosen."""
-    return dataset.rows["fold"] >= min(FOLDS_THAT_JUDGE_A_CHOICE, dataset.folds - 1)
+    return dataset.rows["fold"] >= judging_folds(dataset.folds)
 
 
 def _parameters(chosen: dict[str, Any], shrunk: Shrunk | None) -> dict[str, Any]:

@@ -101,7 +101,9 @@ def _version(
 def _manifest(snapshot: Snapshot, trial: Trial, overruled: str | None) -> Manifest:
     dataset, model, profile = trial.candidate.dataset, trial.candidate.model, trial.candidate.profile
     rows, inputs = snapshot.rows.iloc[dataset.rows.index], model.chain.inputs.input_names
-    used = set(map(column_behind, inputs)) if dataset.window else set(inputs)
+    # An input that only the device does without is still learned from, should the budget grow.
+    wanted = [*inputs, *(model.shrunk.dropped if model.shrunk else [])]
+    used = set(map(column_behind, wanted)) if dataset.window else set(wanted)
     score, (not_learned, unproven) = model.kind.score(model.evidence), model.kind.weak_classes(model.evidence)
     folds = dataset.rows["fold"].to_numpy().astype(np.uint64)
     return Manifest(

@@ -7,9 +7,10 @@ from regrow.schemas.facts import Answering
 from regrow.schemas.manifest import Manifest, Shrunk
 from regrow.schemas.settings import differences
 from regrow.schemas.verdict import Check
+from regrow.tasks.device import load_of
 from regrow.tasks.export import Candidate, export
 from regrow.tasks.model import Model
-from regrow.tasks.sizing import best_size, cut_down, leaves_of
+from regrow.tasks.sizing import best_size, cut_down, leaves_of, overspends
 from regrow.tasks.step import task
 from regrow.tasks.train import GROWTH_THAT_REOPENS_A_CHOICE, train
 from regrow.wording import counted, listed
@@ -28,9 +29,11 @@ def shrink(full: Candidate, published: Manifest | None) -> Candidate:
     best, least = best_size(dataset, model)
     if best and (small := _fitting(dataset, model, best)):
         return _with_cost(small, full)
-    floors = {each.code: f"; a single split takes {each.after:.3g}" for each in least}
+    remarks = {each.code: f"; a single split takes {each.after:.3g}" for each in least}
+    if model.settings.budget and load_of(least) <= 1:
+        remarks = dict.fromkeys(remarks, "; the models that fit raise too many false alarms")
     gates = [
-        each.model_copy(update={"detail": each.detail + floors.get(each.code, "")}) for each in full.gates
+        each.model_copy(update={"detail": each.detail + remarks.get(each.code, "")}) for each in full.gates
     ]
     return full._replace(gates=gates)
 
@@ -58,7 +61,7 @@ def _fitting(dataset: Dataset, model: Model, shrunk: Shrunk) -> Candidate | None
     for _ in range(_TRIES):
         candidate = export(dataset, trained_as(dataset, model, shrunk))
         if candidate.load <= 1:
-            return candidate
+            return None if overspends(model, candidate.model.evidence) else candidate
         share = 0.95 / candidate.load
         if any(each.failed and each.code == Check.DEVICE_LATENCY for each in candidate.gates):
             shrunk = shrunk.model_copy(update={"trees": max(int(shrunk.trees * share**2), 1)})

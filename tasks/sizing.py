@@ -29,7 +29,9 @@ _WIDER_SPLITS, _WIDEST = 4, 32
 _CROWDED = 0.3  # a model of one split that takes this much of a budget leaves too little for trees
 _EASED = 0.8  # with half the inputs; if it takes more than this of what it did, they were not the cause
 _WORTH_AN_INPUT = 0.1  # less loss; an input that is dropped cannot show the next fault
-_FEWEST_INPUTS, _FEWEST_LEAVES, _TRIES = 4, 16, 4
+_STRAY_ALARMS = 2
+_FEWEST_INPUTS, _FEWEST_LEAVES = 4, 16
+_CAUTIONS = 0.98, 0.9, 0.7, 0.5, 0.5  # one a guess; leaves that are merged share their vote, and so grow
 # The share of each budget to aim at. The rest is for a new class's name, and for the noise in a measurement.
 _AIMS = {Check.DEVICE_SIZE: 0.98, Check.DEVICE_MEMORY: 0.9, Check.DEVICE_LATENCY: 0.85}
 
@@ -55,18 +57,31 @@ def leaves_of(model: Model) -> float:
     return model.forest.trees_.n_leaves / model.forest.n_estimators
 
 
+def overspends(full: Model, evidence: Evidence) -> bool:
+    """Whether it breaks a budget for false alarms by more than the full model does, and a few rows."""
+    healthy = (evidence.answers["actual"] == evidence.healthy).sum()
+    allowed = _excess_alarms(full, full.evidence.of(evidence.answers.index)) + _STRAY_ALARMS / max(healthy, 1)
+    return _excess_alarms(full, evidence) > allowed
+
+
+def _excess_alarms(full: Model, evidence: Evidence) -> float:
+    budget = full.settings.budget
+    return max(full.kind.score(evidence).values.get("false_alarms", 0) - budget, 0) if budget else 0
+
+
 def _is_better(full: Model, trial: _Trial, other: _Trial, by: float = 0) -> bool:
-    own, others, usual = (each.evidence.answers for each in (trial, other, full))
-    rows = own.index.intersection(others.index)
-    losses = [full.kind.loss(each.loc[rows], usual.loc[rows]) for each in (own, others)]
-    return losses[0] < (1 - by) * losses[1]
+    """Keeping to a budget for false alarms comes before accuracy."""
+    rows = trial.evidence.answers.index.intersection(other.evidence.answers.index)
+    own, others, usual = (each.evidence.of(rows) for each in (trial, other, full))
+    losses = [full.kind.loss(each.answers, usual.answers) for each in (own, others)]
+    return (_excess_alarms(full, own), losses[0]) < (_excess_alarms(full, others), (1 - by) * losses[1])
 
 
 def _with_ever_fewer_inputs(some: Dataset, model: Model) -> Iterator["_Trials"]:
     """With all the inputs, and then with the more important half, for as long as they crowd out the trees."""
     yield (trials := _Trials(some, model, []))
     voices = some.where(had_a_say(some))
-    if trials.least.load <= _CROWDED or voices.rows.empty or had_a_say(some)[some.rows["is_evidence"]].all():
+    if trials.least.load <= _CROWDED or voices.rows.empty:
         return
     X, y, _ = model.to_learn_from(voices)
     importances = model.unfitted(_MOST_VOTERS).fit(X, y).feature_importances_
@@ -74,7 +89,7 @@ def _with_ever_fewer_inputs(some: Dataset, model: Model) -> Iterator["_Trials"]:
     kept = len(ranked)
     while trials.least.load > _CROWDED and (kept := kept // 2) >= _FEWEST_INPUTS:
         load, trials = trials.least.load, _Trials(some, model, sorted(ranked[kept:]))
-        if trials.least.load > _EASED * load:
+        if _EASED * load < trials.least.load and load <= 1:
             return
         yield trials
 
@@ -104,20 +119,31 @@ class _Trials:
     def best(self, most_trees: int) -> _Trial | None:
         if not self.floors:
             return None
-        usual, best, misses = self.stump.parameters, None, 0
-        wider, total = usual | self._wider_splits(), 2.0**14
+        # Trees whose leaves name one class agree too readily for a margin to hold back false alarms.
+        votings = [self.stump.parameters, {}] if self.full.settings.budget else [self.stump.parameters]
+        found = None
+        for parameters in votings:
+            trial = self._best_with(parameters, most_trees)
+            found = trial if trial and (not found or _is_better(self.full, trial, found)) else found
+        return found
+
+    def _best_with(self, usual: dict[str, Any], most_trees: int) -> _Trial | None:
+        wider, total, best, misses = usual | self._wider_splits(), 2.0**14, None, 0
         for trees in _tree_counts(most_trees):
             if not (sized := self._sized(trees, total / trees, wider)):
                 continue
-            trial, total = self._tried(sized), leaves_of(sized) * trees
-            best, misses = (
-                (trial, 0) if not best or _is_better(self.full, trial, best) else (best, misses + 1)
-            )
+            total, trial = leaves_of(sized) * trees, self._tried(sized)
+            if not overspends(self.full, trial.evidence):
+                best, misses = (
+                    (trial, 0) if not best or _is_better(self.full, trial, best) else (best, misses + 1)
+                )
             if misses == 2 or leaves_of(sized) < 0.9 * trial.shrunk.leaves:  # the trees are whole already
                 break
         if best and wider != usual and (sized := self._sized(best.shrunk.trees, best.shrunk.leaves, usual)):
             trial = self._tried(sized)
-            return best if _is_better(self.full, best, trial) else trial
+            return (
+                best if overspends(self.full, trial.evidence) or _is_better(self.full, best, trial) else trial
+            )
         return best
 
     def _wider_splits(self) -> dict[str, Any]:
@@ -141,7 +167,7 @@ class _Trials:
     def _sized(self, trees: int, leaves: float, parameters: dict[str, Any]) -> Model | None:
         """With as many leaves as fit, from a first guess."""
         fitting, most = None, self.model.settings.max_leaf_nodes or 2**30
-        for _ in range(_TRIES):
+        for caution in _CAUTIONS:
             wanted = {"trees": trees, "leaves": int(np.clip(leaves, 2, most)), "parameters": parameters}
             model = self._grown(self.stump.model_copy(update=wanted), trees)
             files = [written(self.some, model, each) for each in self.floors]
@@ -151,7 +177,9 @@ class _Trials:
             )
             if room >= 1 and (room < 1.05 or leaves_of(model) < leaves / 2):
                 break
-            leaves = (leaves_of(model) if room < 1 else leaves) * min(0.98 * room, 8)
+            leaves = (leaves_of(model) if room < 1 else leaves) * min(
+                (0.98 if fitting else caution) * room, 8
+            )
             if leaves < min(trees, _FEWEST_LEAVES):  # fewer trees will do better
                 break
         return fitting

@@ -83,6 +83,9 @@ def test_inputs_that_crowd_out_the_trees_are_dropped_without_flattering_the_scor
     assert len(plant.manifest.shrunk.dropped) >= 100
     assert size_of(plant) <= 0.016
     assert set(plant.evidence["fold"]) == {0, 1}
+    narrow = rows("cavitation").reindex(columns=[*plant.manifest.input_names, "fault"], fill_value=0.5)
+    assert len(plant.predict(narrow)) == 150
+    assert "has no column" in plant.update(narrow, status=2).err  # or a larger model would learn the gaps
 
 
 @pytest.mark.parametrize(
@@ -115,3 +118,9 @@ def test_a_large_table_gets_smaller_trees_only_where_no_class_loses(plant, monke
     if only_noise_to_lose:
         plant.update(rows("cavitation"))
         assert np.diff(plant.forest.trees_.starts).max() < 2 * plant.manifest.forest["max_leaf_nodes"]
+
+
+def test_a_small_model_keeps_to_the_budget_for_false_alarms(plant):
+    plant.train(overlapping(1000), "--normal", "normal", "--set", "n_estimators=40", *budget(0.02))
+    assert plant.manifest.shrunk
+    assert plant.evaluate(overlapping(3000, seed=7))["false_alarm_rate"] < 0.015

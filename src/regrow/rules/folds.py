@@ -6,8 +6,6 @@ import pandas as pd
 from regrow.schemas.dataset import NO_FOLD
 
 UNSET = -2
-# Where inputs are dropped, these folds have no say in which, and they alone give evidence.
-FOLDS_THAT_JUDGE_A_CHOICE = 2
 _MOST_OF_A_CLASS = 0.5  # that one fold may take
 _ONE_GROUP = 0.8  # a class with more than this in one group has too little elsewhere to learn from
 _LOPSIDED = 0.6  # a class with this much in one fold is cut afresh
@@ -39,6 +37,11 @@ def assign_folds(rows: pd.DataFrame, numbers: np.ndarray, total: int, drifts: bo
             folds[members] = _by_order(leaders.iloc[members], numbers, places[members], total, drifts)
     copied = folds[pd.Index(leaders["twin"]).get_indexer(rows["twin"])]
     return np.where(leads | (rows["fold"] == UNSET), copied, rows["fold"]).astype(np.int8)
+
+
+def judging_folds(total: int) -> int:
+    """Where inputs are dropped, the first so many folds have no say in which, and they give the evidence."""
+    return min(2, total - 1)
 
 
 def has_one_group(rows: pd.DataFrame) -> np.ndarray:
