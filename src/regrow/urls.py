@@ -8,7 +8,9 @@ from urllib.parse import quote, unquote
 _URL = re.compile(r"""://\S+?(?=['")\]},.:]*(\s|$))""")
 _WORD = r"[^\W_]"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET = re.compile(r"(?i)://[^:@]*:.+@|[?&;][^=&;]*(pass|pwd|secret|token|sig|key)[^=&;]*=[^&;]")
+_SECRET = re.compile(
+    r"(?i)://[^:@]*:.+@|^https?://[^/:@]+@|[?&;=][^=&;]*(pass|pwd|secret|token|sig|key)[^=&;]*=[^&;]"
+)
 
 
 def is_url(text: str) -> bool:
@@ -34,8 +36,10 @@ def spells_a_secret(url: str) -> bool:
 
     >>> spells_a_secret("ftp://ann:pw@host"), spells_a_secret("ftp://ann:${PW}@host:21/?token=${TOKEN}")
     (True, False)
+    >>> spells_a_secret("https://t0ken@host/a.csv"), spells_a_secret("mssql:///?odbc_connect=PWD%3Dsecret")
+    (True, True)
     """
-    return bool(_SECRET.search(_VARIABLE.sub("", url)))
+    return bool(_SECRET.search(unquote(_VARIABLE.sub("", url))))
 
 
 def concealed(text: str, url: str) -> str:

@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pandas as pd
 import pytest
@@ -268,3 +270,32 @@ def test_a_copy_is_private_and_does_not_stay(plant):
     assert folder.stat().st_mode & 0o077 == 0
     del copy
     assert not folder.exists()
+
+
+def test_a_server_that_gives_no_sign_of_change_is_read_again_and_its_token_is_not_kept(trained, monkeypatch):
+    class Export(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(
+                rows("normal", count, seed=1).to_csv(index=False).encode() * (self.command == "GET")
+            )
+
+        do_HEAD = do_GET
+
+    monkeypatch.setenv("SHARE", "t0psecret")
+    with HTTPServer(("127.0.0.1", 0), Export) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        watch(trained, f"http://127.0.0.1:{server.server_port}/share/${{SHARE}}")
+        for count in 10, 20:
+            trained.update()
+            assert counts(trained) == {"accepted": 450 + count}
+        assert "Nothing new" in trained.update().text
+        server.shutdown()
+    assert not any(b"t0psecret" in content for content in trained.snapshot().values())
+
+
+def test_listed_names_may_hold_a_hash_sign(plant):
+    for number in 1, 2:
+        plant.save(rows("normal", 2), f"pump#{number}.csv")
+    assert [each.name for each in sources.files_at([plant.home.as_uri()])] == ["pump#1.csv", "pump#2.csv"]

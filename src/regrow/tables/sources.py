@@ -23,7 +23,7 @@ from regrow.urls import concealed, expanded, is_url, shown
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*(?s:.*?)\*/""")
 _ONE_SELECT = re.compile(r"(?is)[\s(]*(select|with)\b(?!.*\b(into|commit)\b)[^;]*[;\s]*")
-_SIGN_OF_CHANGE = re.compile(r"(?i)size|etag|md5|mtime|modif|updated")
+_SIGN_OF_CHANGE = re.compile(r"(?i)etag|md5|mtime|modif|updated")
 
 
 class Copy(type(Path())):  # type: ignore[misc]
@@ -45,7 +45,7 @@ def fetch(url: str, query: str | None, is_due: Callable[[Copy], bool] = bool) ->
     except KeyError as name:
         raise InputError(f"{shown(url)}: the environment variable {name} is not set; set it") from None
     try:
-        yield from filter(is_due, _queried(url, whole, query)) if query else _listed(url, whole, is_due)
+        yield from filter(is_due, _queried(url, whole, query) if query else _listed(url, whole, is_due))
     except Exception as error:  # each driver and file system has errors of its own
         cause = " ".join(str(getattr(error, "orig", error)).split())
         if isinstance(error, ImportError):
@@ -83,15 +83,22 @@ def _listed(url: str, whole: str, is_due: Callable[[Copy], bool]) -> Iterator[Co
         found = system.find(path, detail=True) if found else system.glob(path, detail=True)
         found = {name: found[name] for name in sorted(found) if name.lower().endswith(SUFFIXES)}
     for place, facts in found.items():
-        name = Path(place.partition("?")[0]).name
-        origin = shown(url) if place == path else concealed(system.unstrip_protocol(place), url)
+        origin = concealed(system.unstrip_protocol(place), url) if place != path else shown(url)
+        origin += "".join(place.partition("#")[1:]) * (place != path)  # part of a listed name, not a fragment
+        name = Path(origin).name
         copy = _copy(name if name.lower().endswith(SUFFIXES) else f"{name}.csv", origin)
-        signs = [each for each in sorted(facts.items()) if _SIGN_OF_CHANGE.search(each[0])]
-        copy.mark = int.from_bytes(hashlib.sha256(str(signs).encode()).digest()[:6])
-        if not name.startswith((".", "~$")) and is_due(copy):
+        signs = [each for each in sorted(facts.items()) if _SIGN_OF_CHANGE.search(each[0]) and each[1]]
+        copy.mark = int.from_bytes(hashlib.sha256(str([facts.get("size"), signs]).encode()).digest()[:6])
+        if not name.startswith((".", "~$")) and (not signs or is_due(copy)):
             check("bytes", facts.get("size") or 0)
             system.get_file(place, os.fspath(copy))
-            yield copy
+            yield copy if signs else _marked_by_content(copy)
+
+
+def _marked_by_content(copy: Copy) -> Copy:
+    with copy.open("rb") as stream:
+        copy.mark = int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:6])
+    return copy
 
 
 def _queried(url: str, whole: str, query: str) -> Iterator[Copy]:
@@ -115,9 +122,7 @@ def _queried(url: str, whole: str, query: str) -> Iterator[Copy]:
             if (first := next(tables, None)) is None:
                 return
             write_parquet(chain([first], tables), stream, copy)
-    with copy.open("rb") as stream:
-        copy.mark = int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:6])
-    yield copy
+    yield _marked_by_content(copy)
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.ChunkedArray:
