@@ -28,11 +28,12 @@ class _DiscreetFlow(Flow):
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Bad input ends as a message, so Prefect's traceback of the task that found it tells nobody anything."""
-    return not (record.exc_info and isinstance(record.exc_info[1], InputError))
+    """Bad input and a rejection end as a message, so Prefect's traceback of them tells nobody anything."""
+    return not (record.exc_info and isinstance(record.exc_info[1], InputError | Unsuccessful))
 
 
-logging.getLogger("prefect.task_runs").addFilter(_is_news)
+for _name in "prefect.task_runs", "prefect.flow_runs", "prefect.engine":
+    logging.getLogger(_name).addFilter(_is_news)
 
 
 def pipeline(function: Callable[..., Outcome]) -> Flow:
@@ -52,6 +53,8 @@ def pipeline(function: Callable[..., Outcome]) -> Flow:
         except InputError as error:
             return Failed(message=str(error), data=error)
         announce(outcome)
+        if deployment.id and not (outcome.idle or outcome.rejected or outcome.errors):
+            print(outcome.summary, flush=True)  # Prefect logs only the runs that fail
         return final_state(outcome)
 
     def run_name() -> str:

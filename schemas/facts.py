@@ -42,6 +42,7 @@ class Survey(BaseModel):
     predicts: str  # as the kind says: classes, or a quantity
     wide_target: bool
     numbered_time: bool  # the time column holds plain numbers, not dates
+    day_first: bool | None = None  # in its dates, if they showed it
     types: dict[str, Literal["number", "text"]]
     identifiers: dict[str, str]  # column -> what it looks like
     readings: dict[str, Reading]

@@ -138,7 +138,10 @@ def _time(snapshot: Snapshot, text: str) -> float:
             "--before goes by the --time column, and this folder has none. Withdraw old batches instead."
         )
     cell = pd.Series([text], dtype="str", name="--before")
-    (seconds,), numbered = to_times(cell, snapshot.settings.files), snapshot.survey.numbered_time
+    (seconds,), numbered = (
+        to_times(cell, snapshot.settings.files, snapshot.survey.day_first),
+        snapshot.survey.numbered_time,
+    )
     if not np.isfinite(seconds) or holds_numbers(cell) != numbered:
         raise InputError(
             f"--before {text} is not {'a number' if numbered else 'a time such as 2024-01-31'}. Correct it."

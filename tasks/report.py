@@ -39,6 +39,8 @@ def score_on_arrival(trial: Trial) -> Score | None:
     labels = model.kind.labels(early.rows["target"], model.labels)
     if len(late.rows) < FEWEST_ROWS or len(early.rows) < settings.min_class_rows or len(labels) == 1:
         return None
+    if labels and late.rows["label"].nunique() == 1:  # one class after another: it would score the last alone
+        return None
     trees = min(model.trees, _THROWAWAY_TREES)
     how = training_of(settings, early, labels)._replace(relations=tuple(model.chosen.get("relations", ())))
     chain = model.chain.enriched(early.inputs, how._replace(folds=None))  # the late labels must have no say

@@ -190,7 +190,8 @@ def _unfamiliar(snapshot: Snapshot, raw: pd.DataFrame, columns: Columns) -> Iter
 def _times(snapshot: Snapshot, file: File, table: pd.DataFrame) -> np.ndarray:
     if not (name := snapshot.settings.time):
         return np.full(len(table), np.nan)
-    times, numbered = to_times(table[name], file.options), snapshot.survey.numbered_time
+    times = to_times(table[name], file.options, snapshot.survey.day_first)
+    numbered = snapshot.survey.numbered_time
     require_times(table[name], times, file.path)
     if (dated := np.isfinite(times)).any() and holds_numbers(table[name][dated]) != numbered:
         now, before = ("dates", "numbers") if numbered else ("numbers", "dates")

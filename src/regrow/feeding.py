@@ -73,6 +73,7 @@ class Feeder:
         self.folder, self.manifest, self.options = folder, folder.manifest(version), options
         self.kind, self._past = kind_of(self.manifest.settings), Past()
         self.settings = read_settings(folder.settings_path).model_copy(update={"files": options})
+        self._day_first = folder.catalog.survey.day_first if folder.catalog.survey else None
         self.rename = self.manifest.settings.rename | self.settings.rename
 
     def read(self, path: Path, labelled: bool = False) -> Iterator[Chunk]:
@@ -131,12 +132,14 @@ class Feeder:
 
     def times(self, raw: pd.DataFrame) -> np.ndarray:
         name = self.manifest.settings.time
-        return to_times(raw[name], self.options) if name in raw else np.full(len(raw), np.nan)
+        return (
+            to_times(raw[name], self.options, self._day_first) if name in raw else np.full(len(raw), np.nan)
+        )
 
     def times_after(self, raw: pd.DataFrame, seconds: float) -> np.ndarray:
         """So long after each row's time, in the same zone and form."""
         cells, options = to_text(raw[self.manifest.settings.time]), self.options
-        times, forms = read_stamps(cells, options.day_first, options.time_format)
+        times, forms = read_stamps(cells, options.day_first, options.time_format, self._day_first)
         return write_stamps(times + seconds, forms) if forms.any() else self.times(raw) + seconds
 
     def _cells(self, raw: pd.DataFrame, name: str | None) -> np.ndarray:

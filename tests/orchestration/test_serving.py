@@ -75,6 +75,7 @@ def test_the_schedule_runs_for_a_second_folder_of_the_same_name(server, plant):
         family = wait_for(lambda: family_of(process))  # a run is under way
     wait_for(lambda: have_ended(family), 30)
     assert "cavitation" in twin.status["classes"]
+    assert "Published version 2" in (plant.home / "serve.log").read_text()
     served = [each for each in server.find("deployments") if each["parameters"]["model"] == str(twin.model)]
     assert {each["entrypoint"].rpartition(".")[2]: len(each["schedules"]) for each in served} == {
         "train": 0,

@@ -6,6 +6,7 @@ import pytest
 
 from regrow.preprocessing.survey import survey_table
 from regrow.schemas.settings import Settings
+from tests.plant import first_rows, rows
 
 DAYS = pd.DatetimeIndex(np.tile(pd.date_range("2025-01-28", periods=8), 10))
 SERIAL = (DAYS - pd.Timestamp("1899-12-30")).days.to_numpy()
@@ -44,3 +45,15 @@ def test_dates_as_numbers(values):
 )
 def test_what_comes_round_again_stays(name, cells):
     assert not is_left_out(name, cells)
+
+
+def test_later_dates_that_could_be_either_follow_the_first_rows(plant):
+    def dated(table, start):
+        return table.assign(
+            when=pd.date_range(start, periods=len(table), freq="min").strftime("%d.%m.%Y %H:%M")
+        )
+
+    plant.train(dated(first_rows().sample(frac=1, random_state=0), "2024-03-30"), "--time", "when")
+    plant.update(later := dated(rows("normal", 30, seed=1), "2024-04-02"))
+    assert plant.ledger["time"].iloc[-30] == pd.Timestamp("2024-04-02").timestamp()
+    assert plant.evaluate(later)["rows"] == 30

@@ -194,7 +194,10 @@ def main() -> None:
         with arguments.readings.open(newline="", encoding="utf-8-sig") as stream:
             header, *lines = [line for line in csv.reader(stream) if line] or [[]]
         if ragged := [number for number, line in enumerate(lines, 1) if len(line) != len(header)]:
-            raise ValueError(f"Row {ragged[0]} of {arguments.readings} does not have {len(header)} cells.")
+            raise ValueError(
+                f"Row {ragged[0]} of {arguments.readings} does not have {len(header)} cells. This script "
+                "takes plain CSV: the column names first, commas between cells, and points as decimal marks."
+            )
         rows = [dict(zip(map(str.strip, header), line)) for line in lines]  # noqa: B905
         runner = Runner(arguments.folder, arguments.cache)
         column = (runner.model.manifest.get("signal") or {}).get("column", "")

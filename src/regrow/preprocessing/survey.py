@@ -61,6 +61,7 @@ def survey_table(
         predicts=predicts,
         wide_target=_is_wide(to_numbers(sample[settings.target])),
         numbered_time=bool(settings.time) and holds_numbers(sample[settings.time]),
+        day_first=_day_first(sample[settings.time]) if settings.time else None,
         types=types,
         identifiers=identifiers,
         readings={name: _reading(cells[name]) for name in sorted(used)},
@@ -72,6 +73,12 @@ def survey_table(
         tags = [name for name in identifiers if types[name] == "text"]
         survey.readings |= {name: _reading(sample[name]) for name in tags}
     return survey
+
+
+def _day_first(cells: pd.Series) -> bool | None:
+    """The order under which more of the dates can be read."""
+    as_day, as_month = (np.isfinite(read_stamps(to_text(cells), each)[0]).sum() for each in (True, False))
+    return None if as_day == as_month else bool(as_day > as_month)
 
 
 def with_later_columns(

@@ -15,7 +15,7 @@ from regrow.schemas.settings import Settings, differences
 from regrow.schemas.verdict import Cause, Score, Trade, Verdict
 from regrow.wording import counted, listed, shortened
 
-_MOST_LINES = 6
+_MOST_LINES, _FEW_TREES = 6, 50
 USUAL_BUDGET = 0.01
 _RETRAIN = "the retrained model"
 
@@ -100,7 +100,8 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         group = repr(manifest.settings.group) if manifest.settings.group else "recording"
         whose = listed(lone) if any(lone) else "It"
         whose = "Each class" if len(lone) == len(manifest.labels) > 2 else whose
-        said.append(f"{whose} is unproven on other groups, as one {group} has nearly all rows.")
+        others = "groups" if manifest.settings.group else "recordings"
+        said.append(f"{whose} is unproven on other {others}, as one {group} has nearly all rows.")
     if manifest.overruled:
         lead = "Failed gates were set aside" if verdict.failures else "The reason given"
         said.append(f"{lead}: {manifest.overruled.rstrip('.')}.")
@@ -109,8 +110,12 @@ def published(verdict: Verdict, manifest: Manifest, evidence: Evidence, place: P
         "More labelled rows will settle what is unproven." if manifest.unproven or lone else ""
     )
     if budget and (alarms or 0) > budget:
-        more = "More healthy rows" + ", or more trees," * (len(manifest.labels) > 1)
-        advice = f"{more} will help it keep to the budget. {advice}".strip()
+        more = ", or more trees," * (len(manifest.labels) > 1 and manifest.trees < _FEW_TREES)
+        advice = (
+            "Some stretch of the healthy rows is unlike the rest. The limits now allow for it, but new "
+            f"running could ring as often as it would have. Healthy rows from more days{more} will settle "
+            f"that. {advice}"
+        ).strip()
     if len(manifest.labels) == 1 and not advice:
         advice = (
             "It knows no fault yet. When it has raised alarms, `regrow discover` groups them for labelling."
@@ -145,8 +150,8 @@ def rejected(verdict: Verdict, what: str, settings: Settings, place: Place) -> V
         command = place.command("train", "--set", "device.profile=compact")
     elif verdict.cause == Cause.OVER_BUDGET:
         advice = (
-            "No smaller model fits either. Raise the budget under [device] in regrow.toml, or leave out "
-            "columns with --ignore. To publish the full model anyway:"
+            "No smaller model will do, as the gates say. Raise the budget under [device] in regrow.toml, or "
+            "leave out columns with --ignore. To publish the full model anyway:"
         )
     elif verdict.cause == Cause.UNSTEADY:
         advice = (
@@ -211,7 +216,8 @@ def why(verdict: Verdict) -> str:
     said = []
     for cells in (gate.cells() for gate in verdict.failures[:4]):
         limit = f" against {cells['before']}" if cells["before"] else f"; {cells['detail']}"
-        said.append(f"the {cells['gate']} gate failed ({cells['after']}{limit})")
+        whose = f" for {cells['class']!r}" if cells["class"] else ""
+        said.append(f"the {cells['gate']} gate failed{whose} ({cells['after']}{limit})")
     return "; ".join(said)
 
 

@@ -40,11 +40,13 @@ def to_text(column: pd.Series) -> pd.Series:
     return pd.Series(pd.array(as_text(to_arrow(column)).fill_null(""), "str"), column.index, name=column.name)
 
 
-def to_times(column: pd.Series, options: ReadOptions) -> np.ndarray:
+def to_times(column: pd.Series, options: ReadOptions, day_came_first: bool | None = None) -> np.ndarray:
     """Seconds since 1970, or NaN. Plain numbers stay as they are, and a time with no zone counts as UTC."""
     seconds = to_numbers(column).copy()
     if (due := np.isnan(seconds) | bool(options.time_format)).any():
-        found, forms = read_stamps(to_text(column[due]), options.day_first, options.time_format)
+        found, forms = read_stamps(
+            to_text(column[due]), options.day_first, options.time_format, day_came_first
+        )
         is_stamp = np.isnan(seconds[due]) | (forms == options.time_format)
         seconds[due] = np.where(is_stamp, found, seconds[due])
     return seconds

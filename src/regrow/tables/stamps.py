@@ -23,9 +23,12 @@ _OPENING = rf"(?i)(19|20)\d{{6}}|\d\d?:\d\d|\d+\W*{MONTH}|[a-z]+\W+\d\d?\D|[a-z]
 
 
 def read_stamps(
-    text: pd.Series, day_first: bool | None, form: str | None = None
+    text: pd.Series, day_first: bool | None, form: str | None = None, before: bool | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's seconds since 1970, or NaN, and the form that it has. A given `form` is tried first."""
+    """Each cell's seconds since 1970, or NaN, and the form that it has. A given `form` is tried first.
+
+    Where the cells do not show whether the day comes first, it is as it was `before`.
+    """
     codes, distinct = pd.factorize(text.str.strip())
     cells, seconds = pd.Series(distinct, name=text.name), np.full(len(distinct), np.nan)
     forms, tried, due = np.full(len(cells), "", object), {""}, {form or ""}
@@ -35,7 +38,7 @@ def read_stamps(
             cells = cells[np.isnan(seconds[cells.index])]
         tried |= due
         cells = cells[cells.str.fullmatch(STAMP)] if len(tried) > 1 or len(cells) < 200 else cells
-        day_first = _day_comes_first(cells) if day_first is None else day_first
+        day_first = _day_comes_first(cells, before) if day_first is None else day_first
         due = {_form(cell, day_first) for cell in cells[:: len(cells) // 100 + 1]}
         if due <= tried:
             return seconds[codes], np.where(np.isnan(seconds), "", forms)[codes]
@@ -83,13 +86,16 @@ def _form(cell: str, day_first: bool | None) -> str:
     return cell
 
 
-def _day_comes_first(cells: pd.Series) -> bool | None:
+def _day_comes_first(cells: pd.Series, before: bool | None) -> bool | None:
     dates = cells[cells.str.match(r"\d\d?[-/. ]\d\d?[-/. ]\d\d")].str[:10].drop_duplicates()
     first, second = dates.str.extract(r"(\d+)\D(\d+)").astype(int).to_numpy().T
     day_first, month_first = ((first > 12) & (second <= 12)).any(), ((second > 12) & (first <= 12)).any()
+    if before is not None and not (day_first or month_first):
+        return before if len(dates) else None
     if day_first == month_first and len(doubtful := dates[first != second]):
         raise InputError(
             f"column {cells.name!r} does not show whether the day or the month comes first in "
-            f"{cells[doubtful.index[0]]!r}; say which with --set files.day_first=true or false"
+            f"{cells[doubtful.index[0]]!r}; say which with --set files.day_first=true or false, "
+            "or for good in regrow.toml"
         )
     return bool(day_first) if len(dates) else None
