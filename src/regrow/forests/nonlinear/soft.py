@@ -66,7 +66,12 @@ class SoftTrees(NamedTuple):
 
 def soft_answers(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     answers, weights = np.empty(len(inputs)), np.array(weights)
-    descent.answer(weights, np.ascontiguousarray(inputs.clip(-REACH, REACH), np.float32), Batch.sized_for(weights), answers)
+    descent.answer(
+        weights,
+        np.ascontiguousarray(inputs.clip(-REACH, REACH), np.float32),
+        Batch.sized_for(weights),
+        answers,
+    )
     return answers
 
 
