@@ -129,7 +129,7 @@ def test_mistakes_are_explained():
     forest = IncrementalExtraTreesClassifier(n_estimators=2)
     with pytest.raises(NotFittedError):
         to_onnx(forest)
-    with pytest.raises(InputError, match="choose one of fast, compact"):
+    with pytest.raises(InputError, match="choose one of lean, fast, compact"):
         to_onnx(forest.fit(*readings()), "tiny")
     with pytest.raises(InputError, match="skl2onnx"):
         to_onnx(make_pipeline(forest))

@@ -16,7 +16,7 @@ from regrow import (
     OOBFeatureSelector,
 )
 from regrow.errors import InputError
-from regrow.export.profiles import PROFILES
+from regrow.export.profiles import profiles_for
 
 forests = pytest.mark.parametrize(
     "kind", [IncrementalExtraTreesClassifier, ID3ForestClassifier, NonlinearForestRegressor]
@@ -52,7 +52,7 @@ def by_column(table):
 
 
 @forests
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", profiles_for("1.16"))
 def test_a_pipeline_converts_in_every_profile(run, kind, profile):
     pipeline = fitted(kind, SimpleImputer(), StandardScaler())
     model = skl2onnx.to_onnx(pipeline, X[:1], options=EXACT_SCALING | {kind: {"profile": profile}})

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from regrow import ID3ForestClassifier, IncrementalExtraTreesClassifier, NonlinearForestRegressor
-from regrow.forests.traversal import count_votes, find_leaves
+from regrow.forests.traversal import _vote_on_block, find_leaves
 from tests.forests.invariants import assert_sound
 
 FORESTS = [
@@ -97,13 +97,13 @@ def test_a_row_gets_the_same_answer_alone_and_no_rows_get_none(forest):
 def test_odd_layouts_compile_nothing_new(forest):
     expected = answers(forest.fit(X[:, :3], Y), X[:, :3])
     forest.apply(X[:, :3])
-    compiled = find_leaves.signatures, count_votes.signatures
+    compiled = find_leaves.signatures, _vote_on_block.signatures
     frozen = X[:, :3].astype(np.float32)
     frozen.flags.writeable = False
     for rows in (frozen, np.asfortranarray(frozen)):
         assert_array_equal(answers(forest, rows), expected)
         forest.apply(rows)
-    assert (find_leaves.signatures, count_votes.signatures) == compiled
+    assert (find_leaves.signatures, _vote_on_block.signatures) == compiled
 
 
 def test_out_of_bag_rows_are_a_minority_and_differ_by_tree(forest):

@@ -17,11 +17,12 @@ from regrow.errors import InputError
 from regrow.export.convert import add_estimator, is_id3, label_array
 from regrow.export.graph import ML, Graph
 from regrow.export.id3 import add_codes
-from regrow.export.profiles import DEFAULT, PROFILES
+from regrow.export.profiles import DEFAULT, profiles_for
 from regrow.forests.base import Forest
 
 # A Pipeline hands `zipmap` to its classifier whether or not the user gave it. Outputs stay plain tensors.
-_OPTIONS = {"profile": list(PROFILES), "zipmap": [True, False]}
+# skl2onnx refuses the opset of the lean profile.
+_OPTIONS = {"profile": profiles_for("1.16"), "zipmap": [True, False]}
 
 
 def register(kind: type) -> None:

@@ -35,7 +35,6 @@ class Forest(BaseEstimator):
         "n_folds_": int,
         "gaps_": Gaps,
     }
-    _takes_gaps: ClassVar[bool] = False  # whether `fit` reads its rows through `_learn_readings`
 
     n_estimators: int
     n_jobs: int | None
@@ -99,7 +98,7 @@ class Forest(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = self._takes_gaps
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -131,10 +130,10 @@ class Forest(BaseEstimator):
         """As `validate_data`, with `X` as a dense matrix of floats."""
         return validate_data(
             self,
-            X.toarray() if sparse.issparse(X) and self._takes_gaps else X,
+            X.toarray() if sparse.issparse(X) else X,
             y,
             dtype=[np.float64, np.float32],
-            ensure_all_finite="allow-nan" if self._takes_gaps else True,
+            ensure_all_finite="allow-nan",
             **options,
         )
 
@@ -167,11 +166,11 @@ class Forest(BaseEstimator):
 
     def _as_readings(self, X: np.ndarray) -> np.ndarray:
         values = as_float32(X, self.offsets_)
-        return writable(self.gaps_.closed(values) if self._takes_gaps else values)
+        return writable(self.gaps_.closed(values))
 
     def _reading_columns(self) -> np.ndarray:
         """The column of `X` behind each reading."""
-        return np.array([*range(self.n_features_in_), *(self.gaps_.flagged if self._takes_gaps else [])])
+        return np.array([*range(self.n_features_in_), *self.gaps_.flagged])
 
     def _by_column(self, gains: np.ndarray) -> np.ndarray:
         """Add up the last axis, which has an entry for each column and then for each flag, by column."""

@@ -56,7 +56,6 @@ class VotingForest(ClassifierMixin, Forest):
         "novelty_threshold_": float,
     }
     _saved_if_set: ClassVar[dict[str, type]] = Forest._saved_if_set | {"oob_score_": float}
-    _takes_gaps = True
     n_outputs_ = 1
 
     classes_: np.ndarray

@@ -110,7 +110,6 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         "feature_importances_": np.ndarray,
     }
 
-    _takes_gaps = True
     n_outputs_ = 1
 
     soft_trees_: SoftTrees
