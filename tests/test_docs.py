@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from regrow.cli.main import app
+from regrow.kinds.registry import KINDS
+from regrow.schemas.settings import ForestSettings
 from regrow.store.settings_file import FIELDS
 from tests.plant import regrow
 
@@ -60,6 +62,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_every_setting_of_a_forest_applies_to_a_kind_whose_forest_has_it():
+    assert set().union(*(kind.settings for kind in KINDS.values())) == set(ForestSettings.model_fields)
+    for kind in KINDS.values():
+        assert kind.settings <= set(kind.estimator().get_params())
 
 
 def test_every_setting_and_command_is_in_the_reference():

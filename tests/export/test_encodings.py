@@ -109,7 +109,7 @@ def test_dividing_by_the_tree_count_never_turns_a_lead_into_a_tie(n_trees):
 @pytest.mark.parametrize(("n_classes", "mixed_share"), [(1, 0), (2, 0.3), (5, 0), (300, 0.3)])
 def test_other_runtimes_give_the_same_bits(run_elsewhere, encoding, n_classes, mixed_share):
     random = np.random.default_rng(1)
-    trees = random_trees(random, [200, 0, 1, *[30] * 90])
+    trees = random_trees(random, [0, 1, 1, 1, 200, 0, 1, *[30] * 90])
     votes = random_votes(random, trees, n_classes, mixed_share)
     batches = [rows_at_thresholds(random, trees, rows) for rows in (0, 1, 300)]
     outputs = run_elsewhere(model_of(encoding, trees, votes, n_classes), [{"X": X} for X in batches])

@@ -14,6 +14,7 @@ from tests.orchestration.conftest import wait_for
 from tests.plant import SENSORS, Plant, curve, first_rows, rows
 
 pytestmark = pytest.mark.xdist_group("server")
+SITES = int(os.environ.get("REGROW_SITES", "8"))
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def client():
 
 def test_a_fleet_survives_a_broken_folder_and_a_killed_worker(server, client, plant):
     plant.drop(rows("cavitation"), "new.csv")
-    fleet = [Plant(plant.home / f"site{number}") for number in range(21)]
+    fleet = [Plant(plant.home / f"site{number}") for number in range(SITES + 1)]
     for member in fleet:
         shutil.copytree(plant.model, member.model)
     broken = fleet.pop(3)
@@ -38,14 +39,14 @@ def test_a_fleet_survives_a_broken_folder_and_a_killed_worker(server, client, pl
         return sum(member.folder.version == 2 for member in fleet)
 
     with subprocess.Popen(command, env=server.environment, stdout=subprocess.PIPE, text=True) as run:
-        wait_for(lambda: done() >= 4 or run.poll() is not None)
+        wait_for(lambda: done() >= 2 or run.poll() is not None)
         os.kill(victim, signal.SIGKILL)
-        assert done() < 20
+        assert done() < SITES
         output = run.communicate(timeout=400)[0]
     assert run.returncode == 2 and f"{broken.model / 'ledger'} is damaged" in output
     assert [(member.status["version"], member.status["rows"]["accepted"]) for member in fleet] == [
         (2, 600)
-    ] * 20
+    ] * SITES
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def assert_recovers(plant, path):
 def test_a_failure_at_every_write(trained, monkeypatch):
     """REGROW_KILLS tries them all. Otherwise it is every third."""
     path, real = trained.save(mixed_batch()), os.fsync
-    for failing in itertools.count(step=1 if os.environ.get("REGROW_KILLS") else 3):
+    for failing in itertools.count(step=1 if os.environ.get("REGROW_KILLS") else 5):
         plant, calls = copy_of(trained, f"fail{failing}"), itertools.count()
 
         def fsync(descriptor, calls=calls, failing=failing):

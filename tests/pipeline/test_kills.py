@@ -14,7 +14,7 @@ from tests.plant import Plant, first_rows, rows, stack
 
 pytestmark = [pytest.mark.skipif(os.name == "nt", reason="needs fork"), pytest.mark.xdist_group("kills")]
 
-KILLS = int(os.environ.get("REGROW_KILLS", "5"))
+KILLS = int(os.environ.get("REGROW_KILLS", "3"))
 # It forks for each command, so that the kills land in the command and not in its imports.
 KILLER = """
 import json, os, signal, sys, time

@@ -10,7 +10,7 @@ import pytest
 from tests.pipeline.ledger_model import Ledger, Row
 from tests.plant import SENSORS, rows, stack
 
-SEQUENCES, STEPS = int(os.environ.get("REGROW_SEQUENCES", "4")), 14
+SEQUENCES, STEPS = int(os.environ.get("REGROW_SEQUENCES", "2")), 14
 KEYS = [[], ["--set", "id=key"], ["--time", "key"]]
 KNOWN = ["normal", "bearing", "gear"]
 

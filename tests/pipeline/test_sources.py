@@ -192,13 +192,14 @@ def test_nor_can_a_function_that_it_calls(postgres):
         fetched(postgres.url, "SELECT nextval('tickets')")
 
 
-def test_a_databases_types_arrive_as_a_files_would(postgres):
+def test_a_databases_types_arrive_as_a_files_would(postgres, monkeypatch):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")  # as importing pandera does
     query = """-- what's new
         SELECT 1.234::numeric(6, 3) AS load, 9007199254740993 AS id, true AS on, NULL::int AS gap,
         '007' AS code, '2024-01-31 11:00Z'::timestamptz AS at, interval '90 s' AS wait,
         '2024-01-31'::date AS day;"""
     assert fetched(postgres.url, query).fillna(-1).iloc[0].tolist() == [
-        *(1.234, "9007199254740993", "True", -1, "007", "2024-01-31 12:00:00+0100", 90, "2024-01-31")
+        *(1.234, "9007199254740993", "True", -1, "007", "2024-01-31 12:00:00+01:00", 90, "2024-01-31")
     ]
 
 

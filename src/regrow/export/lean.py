@@ -49,20 +49,25 @@ def _operator(
     place[bare] = len(splits.node) + np.arange(len(bare))
     target = np.where(ballots < 0, place, ballots)
     true, false = np.r_[splits.left, bare], np.r_[splits.right, bare]
+    false_ids, leaves = target[false], np.arange(len(votes.classes))
+    # onnxruntime misreads a root that has one leaf on both sides, so the second side gets a copy.
+    first = place[roots]
+    twins = first[(ballots[true[first]] >= 0) & (ballots[true[first]] == ballots[false[first]])]
+    leaves, false_ids[twins] = np.r_[leaves, false_ids[twins]], len(leaves) + np.arange(len(twins))
     return graph.op(
         "TreeEnsemble",
         readings,
         domain=ML,
         n_targets=width,
         aggregate_function=int(not mean),
-        tree_roots=place[roots],
+        tree_roots=first,
         nodes_modes=numpy_helper.from_array(np.zeros(len(true), np.uint8)),  # less than or equal
         nodes_featureids=np.pad(splits.feature, (0, len(bare))),
         nodes_splits=numpy_helper.from_array(np.pad(splits.threshold, (0, len(bare)))),
         nodes_truenodeids=target[true],
         nodes_trueleafs=(ballots[true] >= 0).astype(np.int8),
-        nodes_falsenodeids=target[false],
+        nodes_falsenodeids=false_ids,
         nodes_falseleafs=(ballots[false] >= 0).astype(np.int8),
-        leaf_targetids=votes.classes,
-        leaf_weights=numpy_helper.from_array(votes.weights),
+        leaf_targetids=votes.classes[leaves],
+        leaf_weights=numpy_helper.from_array(votes.weights[leaves]),
     )

@@ -14,7 +14,7 @@ from regrow.wording import listed, shortened
 
 class Nonlinear(Regressor):
     one_hot = True
-    settings = Regressor.settings | {"leaf_model", "split", "alpha"}
+    settings = Regressor.settings | {"leaf_model", "split", "softness", "alpha"}
 
     def estimator(self) -> Any:
         from regrow.forests.nonlinear.regressor import NonlinearForestRegressor

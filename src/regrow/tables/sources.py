@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,8 @@ def _queried(url: str, whole: str, query: str) -> Iterator[Copy]:
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.ChunkedArray:
+    if isinstance(first := next(filter(None, values), None), datetime) and first.tzinfo:
+        values = [each and str(each) for each in values]  # pandera has told Arrow to ignore their zones
     try:
         cells = pa.array(values)
     except (pa.ArrowException, OverflowError):  # SQLite lets a column mix numbers and words
