@@ -54,7 +54,7 @@ def assert_recovers(plant, path):
 
 
 def test_a_failure_at_every_write(trained, monkeypatch):
-    """REGROW_KILLS tries them all. Otherwise it is every third."""
+    """REGROW_KILLS tries them all. Otherwise it is every fifth."""
     path, real = trained.save(mixed_batch()), os.fsync
     for failing in itertools.count(step=1 if os.environ.get("REGROW_KILLS") else 5):
         plant, calls = copy_of(trained, f"fail{failing}"), itertools.count()

@@ -125,3 +125,16 @@ def test_a_series_is_forecast_within_groups_and_never_across_a_gap(plant):
     assert answers["repairs"][0] and not answers["repairs"][5]
     plant.update(hourly("a", 520)[400:])
     assert plant.gate("error").rows > plant.gate("error on earlier rows").rows + 20
+
+
+def test_a_regressions_choice_of_columns_stands_so_that_good_rows_are_not_blamed_for_it(plant):
+    def with_idle_columns(table, seed):
+        return table.join(
+            pd.DataFrame(np.random.default_rng(seed).normal(size=(len(table), 12))).add_prefix("idle")
+        )
+
+    plant.train(with_idle_columns(curve(), 0), "--kind", "nonlinear")
+    chosen = plant.manifest.forest
+    assert chosen["max_columns"] < 16
+    plant.update(with_idle_columns(curve(60, seed=1), 1))
+    assert (plant.manifest.forest, plant.forest.max_columns_) == (chosen, chosen["max_columns"])

@@ -54,6 +54,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     n_estimators : the number of trees. Each sees a random four fifths of the rows, or all but its fold.
     max_depth, max_leaf_nodes : the most splits from root to leaf, and the most leaves in a tree.
     max_features : the columns tried at a split: a count, a share, "sqrt" or "log2".
+    max_columns : how many of the best columns the trees use at all; None chooses on out-of-bag error.
     min_samples_split : the fewest rows in a node that is split, as a count or a share.
     min_samples_leaf : the fewest rows in a leaf, as a count or a share; None chooses on out-of-bag error.
     alpha : how firmly a node's slopes are held to its parent's; None chooses on out-of-bag error.
@@ -81,6 +82,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_estimators": [_COUNT],
         "max_depth": [_COUNT, None],
+        "max_columns": [_COUNT, None],
         "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
         "max_features": [_COUNT, _SHARE, StrOptions({"sqrt", "log2"}), None],
         "min_samples_split": [Interval(Integral, 2, None, closed="left"), _SHARE],
@@ -109,6 +111,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         "min_samples_leaf_": int,
         "feature_importances_": np.ndarray,
     }
+    _saved_if_set: ClassVar[dict[str, type]] = Forest._saved_if_set | {"max_columns_": int}
 
     n_outputs_ = 1
 
@@ -129,6 +132,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         softness: float | None = None,
         min_samples_split: float = 2,
         max_leaf_nodes: int | None = None,
+        max_columns: int | None = None,
         bootstrap: bool = False,
         max_samples: float | None = None,
         oob_score: Any = True,
@@ -145,6 +149,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         self.softness = softness
         self.min_samples_split = min_samples_split
         self.max_leaf_nodes = max_leaf_nodes
+        self.max_columns = max_columns
         self.bootstrap = bootstrap
         self.max_samples = max_samples
         self.oob_score = oob_score
@@ -220,7 +225,10 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     def chosen_params_(self) -> dict[str, Any]:
         """The parameters that `fit` can choose, as it set them. Given these, another fit is quicker."""
         chosen = {"alpha": self.alpha_, "min_samples_leaf": self.min_samples_leaf_}
-        return {} if self.split_ == "soft" else chosen | {"split": self.split_, "softness": self.softness_}
+        chosen |= {"split": self.split_, "softness": self.softness_}
+        return ({} if self.split_ == "soft" else chosen) | {
+            "max_columns": getattr(self, "max_columns_", None)
+        }
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree: in a soft tree, its likeliest."""
@@ -326,10 +334,11 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         chooses, n_rows = self.split == "auto" and is_own, bags.n_rows
         alpha = 0 if self.leaf_model == "linear" else self.alpha
         leaf = at_least(self.min_samples_leaf, n_rows) if self.min_samples_leaf else None
+        counts = column_counts(width) if storage_for(self.leaf_model) is Lines else [width]
         return Options(
             ALPHAS if alpha is None else [float(alpha)],
             [leaf] if leaf else leaf_sizes(n_rows, bags.draws, self.leaf_model),
-            column_counts(width) if storage_for(self.leaf_model) is Lines else [width],
+            [min(int(self.max_columns), width)] if self.max_columns else counts,
             [False, True] if chooses else [self.split == "oblique"],
             SOFTNESSES if chooses and self.softness is None else [float(self.softness or 0)],
         )
@@ -338,7 +347,11 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
         training = self._training(data, bags)
         options = self._options(bags, len(training.columns))
         choice, pilots = tune(training, options, bags.folds)
-        self.alpha_, self.min_samples_leaf_ = choice.alpha, choice.min_leaf
+        self.alpha_, self.min_samples_leaf_, self.max_columns_ = (
+            choice.alpha,
+            choice.min_leaf,
+            choice.n_columns,
+        )
         self.split_ = self.split if self.split != "auto" else "oblique" if choice.oblique else "residual"
         # Whatever is learned from the targets is learned once for each fold, so that evidence stays honest.
         needs_folds = choice.needs_soft_trees or choice.n_columns < len(training.columns)
