@@ -7,6 +7,7 @@ import numpy as np
 from regrow.kinds.base import Examples, Review
 from regrow.kinds.classes import Classifier
 from regrow.sampling import thinned_by_class
+from regrow.schemas.settings import Recipe
 
 _MANY_ROWS, _MANY_LEAVES = 100_000, 2000  # with fewer, a loss could not be seen, or the file is small anyway
 _COMPARED_ROWS, _ROWS_A_CLASS = 120_000, 1000
@@ -29,6 +30,10 @@ class ExtraTrees(Classifier):
         from regrow.forests.extra_trees.classifier import IncrementalExtraTreesClassifier
 
         return IncrementalExtraTreesClassifier()
+
+    def parameters(self, recipe: Recipe) -> dict[str, Any]:
+        """Trees that try more features agree more, even when wrong, and so clear an alarm's margins."""
+        return ({"max_features": "sqrt"} if recipe.normal else {}) | super().parameters(recipe)
 
     def lightened(self, forest: Any, training: Examples) -> tuple[Any, Review]:
         """On very many rows, most leaves only remember noise. They go, if no class is the worse for it."""
