@@ -133,18 +133,20 @@ class _Trials:
             if not (sized := self._sized(trees, total / trees, wider)):
                 continue
             total, trial = leaves_of(sized) * trees, self._tried(sized)
-            if not overspends(self.full, trial.evidence):
-                best, misses = (
-                    (trial, 0) if not best or _is_better(self.full, trial, best) else (best, misses + 1)
-                )
+            if self._beats(trial, best):
+                best, misses = trial, 0
+            elif best:
+                misses += 1
             if misses == 2 or leaves_of(sized) < 0.9 * trial.shrunk.leaves:  # the trees are whole already
                 break
         if best and wider != usual and (sized := self._sized(best.shrunk.trees, best.shrunk.leaves, usual)):
             trial = self._tried(sized)
-            return (
-                best if overspends(self.full, trial.evidence) or _is_better(self.full, best, trial) else trial
-            )
+            if not (overspends(self.full, trial.evidence) or _is_better(self.full, best, trial)):
+                return trial  # a tie goes to the splits that training chose
         return best
+
+    def _beats(self, trial: _Trial, best: _Trial | None) -> bool:
+        return not overspends(self.full, trial.evidence) and (not best or _is_better(self.full, trial, best))
 
     def _wider_splits(self) -> dict[str, Any]:
         if self.model.settings.max_features:
@@ -172,14 +174,12 @@ class _Trials:
             model = self._grown(self.stump.model_copy(update=wanted), trees)
             files = [written(self.some, model, each) for each in self.floors]
             room = max(_room(each.gates, self.floors[each.profile].gates) for each in files)
-            fitting = (
-                model if room >= 1 and (not fitting or leaves_of(model) > leaves_of(fitting)) else fitting
-            )
+            if room >= 1 and (not fitting or leaves_of(model) > leaves_of(fitting)):
+                fitting = model
             if room >= 1 and (room < 1.05 or leaves_of(model) < leaves / 2):
                 break
-            leaves = (leaves_of(model) if room < 1 else leaves) * min(
-                (0.98 if fitting else caution) * room, 8
-            )
+            factor = min((_CAUTIONS[0] if fitting else caution) * room, 8)
+            leaves = (leaves_of(model) if room < 1 else leaves) * factor
             if leaves < min(trees, _FEWEST_LEAVES):  # fewer trees will do better
                 break
         return fitting

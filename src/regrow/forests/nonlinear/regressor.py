@@ -224,7 +224,7 @@ class NonlinearForestRegressor(RegressorMixin, Forest):
     @property
     def chosen_params_(self) -> dict[str, Any]:
         """The parameters that `fit` can choose, as it set them. Given these, another fit is quicker."""
-        chosen = {"alpha": self.alpha_, "min_samples_leaf": self.min_samples_leaf_}
+        chosen: dict[str, Any] = {"alpha": self.alpha_, "min_samples_leaf": self.min_samples_leaf_}
         chosen |= {"split": self.split_, "softness": self.softness_}
         return ({} if self.split_ == "soft" else chosen) | {
             "max_columns": getattr(self, "max_columns_", None)
